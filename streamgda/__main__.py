@@ -1,0 +1,3 @@
+from streamgda.cli import main
+
+main()

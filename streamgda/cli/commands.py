@@ -1,0 +1,256 @@
+"""The subcommands. Each is a thin layer over the function of the same name."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+import streamgda as sg
+from streamgda import demo as demonstration
+from streamgda import export as exporting
+from streamgda.cli import options as o
+from streamgda.core import archive
+from streamgda.core.model import DEFAULT_KINDS
+from streamgda.formats import text
+from streamgda.jobs.outputs import OUTPUTS
+from streamgda.jobs.tune import METRICS
+from streamgda.parquet.discover import is_parquet
+from streamgda.storage import Place, check_destination, write_text
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print(facts: Any, readable: str, as_json: bool) -> None:
+    click.echo(json.dumps(_finite(facts), indent=2) if as_json else readable)
+
+
+def _check_output(output: str | None, *, inputs: Sequence[str] = ()) -> None:
+    """Refuse a bad destination before the work, and one that would destroy data."""
+    if output is None:
+        return
+    place = Place.of(output)
+    check_destination(place)
+    if place.identity in {Place.of(path).identity for path in inputs} or is_parquet(place):
+        raise sg.InputError(
+            f"Writing {place} would overwrite an input or Parquet data. Write elsewhere."
+        )
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(sg.__version__)
+def streamgda() -> None:
+    """LDA, QDA and naive Bayes on Parquet of any size.
+
+    A SOURCE is a Parquet file, folder, glob or URI. A MODEL is a .gda file.
+    """
+
+
+@streamgda.command()
+@o.sources
+@o.output("the model", required=False)
+@o.columns
+@o.settings
+@o.scatter
+@click.option("--state", metavar="PATH", help="Keep the statistics here, and go on from them.")
+@click.option("--rebuild", is_flag=True, help="Ignore what the state holds.")
+@click.option("--expired", is_flag=True, help="Keep the rows of files that have vanished.")
+@o.running
+@o.as_json
+def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: Any) -> None:
+    """Fit a model in one pass."""
+    if output is None and options["state"] is None:
+        raise click.UsageError("Missing option '-o': the model needs a file to go to.")
+    _check_output(output)
+    settings = o.take_settings(options)
+    model = sg.fit(sources, **settings, **o.job_options(options))
+    if output is not None:
+        model.save(output)
+    _print(model.describe(), model.summary(), as_json)
+
+
+@streamgda.command()
+@o.model_file
+@o.sources
+@o.output("the scores")
+@o.keep
+@o.names("--outputs", help=f"Any of {', '.join(OUTPUTS)}. By default the first two.")
+@click.option("--top-k", type=int, help="Write the most probable classes, not all probabilities.")
+@o.running
+@o.as_json
+def score(model: str, sources: Sequence[str], output: str, as_json: bool, **options: Any) -> None:
+    """Write predictions and probabilities to Parquet."""
+    place = Place.of(output)
+    if place.identity == Place.of(model).identity:
+        raise sg.InputError(f"Writing {place} would overwrite the model. Write elsewhere.")
+    rows = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
+    _print({"rows": rows, "output": str(place)}, f"Scored {rows:,} rows to {place}", as_json)
+
+
+@streamgda.command()
+@o.model_file
+@click.option("--select", type=int, metavar="K", help="List the best K features, stepwise.")
+@o.as_json
+def show(model: str, select: int | None, as_json: bool) -> None:
+    """Describe a model."""
+    if select is None:
+        loaded = sg.Model.load(model)
+        _print(loaded.describe(), loaded.summary(), as_json)
+    else:
+        steps = sg.select_features(sg.Stats.load(model), select)
+        _print(steps.to_pylist(), text.arrow_table(steps), as_json)
+
+
+def _settings_by_class(contents: archive.Contents) -> dict[str, Any]:
+    """With priors and costs tied to names, since a merge may change the classes."""
+    settings, names = dict(contents.model or {}), contents.vocabulary.to_text()
+
+    def named(values: Sequence[Any]) -> Mapping[str, Any]:
+        return dict(zip(names, values, strict=True))
+
+    if isinstance(settings.get("priors"), list):
+        settings["priors"] = named(settings["priors"])
+    if settings.get("costs"):
+        settings["costs"] = named([named(line) for line in settings["costs"]])
+    return settings
+
+
+@streamgda.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@o.output("the model")
+@click.option("--subtract", multiple=True, metavar="MODEL", help="Take these rows back out.")
+@click.option("--decay", type=float, help="Weigh each MODEL by this, beside the next one.")
+@o.names("--features", help="Cut to these features.")
+@o.settings
+@o.as_json
+def merge(
+    models: Sequence[str],
+    output: str,
+    subtract: Sequence[str],
+    decay: float | None,
+    features: list[str] | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Combine the statistics of models, or solve one anew, without reading any rows."""
+    _check_output(output)
+    if len({Place.of(path).identity for path in models}) < len(models):
+        raise sg.InputError(
+            "The inputs overlap: one is named twice, so its rows would count twice."
+        )
+    given, settings, total = o.take_settings(options), dict[str, Any](), sg.Stats()
+    for i, path in enumerate([*models, *subtract]):
+        contents = archive.read(path)
+        stats = sg.Stats.from_contents(contents)
+        stats = stats.select(features) if features else stats
+        if i >= len(models):
+            total -= stats
+            continue
+        total = stats if i == 0 else (total if decay is None else total.decay(decay)) + stats
+        for name, value in _settings_by_class(contents).items():
+            if name not in given and settings.setdefault(name, value) != value:
+                flag = "--" + name.replace("_", "-")
+                raise sg.InputError(f"The models differ in {name}. Choose it with {flag}.")
+    if "kind" in given:  # A new kind names a new corner.
+        settings.update(pooling=None, shrinkage=None, n_components=None)
+    model = sg.Model(total, **{"kind": DEFAULT_KINDS[total.scatter], **settings, **given})
+    model.save(output)
+    _print(model.describe(), model.summary(), as_json)
+
+
+@streamgda.command()
+@o.model_file
+@o.sources
+@o.label()
+@o.weights
+@click.option("--positive", metavar="CLASS", help="Of two classes; by default the second.")
+@o.running
+@o.as_json
+def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) -> None:
+    """Measure a model on labelled rows."""
+    result = sg.evaluate(sg.Model.load(model), sources, **o.job_options(options))
+    _print(result.describe(), repr(result), as_json)
+
+
+@streamgda.command()
+@o.sources
+@o.output("the best model", required=False)
+@o.columns
+@click.option("--folds", default=5, show_default=True)
+@click.option("--groups", metavar="COLUMN", help="Equal values share a fold.")
+@click.option("--seed", default=0, show_default=True)
+@o.grid
+@click.option("--metric", type=click.Choice(METRICS), default=METRICS[0], show_default=True)
+@o.running
+@o.as_json
+def tune(sources: Sequence[str], output: str | None, as_json: bool, **options: Any) -> None:
+    """Cross-validate a grid of models in two passes."""
+    _check_output(output)
+    result = sg.tune(sources, **o.job_options(options))
+    if output is not None:
+        result.best.save(output)
+    _print(result.describe(), repr(result), as_json)
+
+
+@streamgda.command()
+@o.model_file
+@click.argument("sources", nargs=-1, metavar="[SOURCE...]")
+@o.label(required=False)
+@o.output("the page")
+@o.running
+def report(
+    model: str, sources: Sequence[str], label: str | None, output: str, **options: Any
+) -> None:
+    """Draw a model on one HTML page, with how it does on a SOURCE."""
+    with o.needing("plot"):
+        from streamgda.report import to_html  # noqa: PLC0415
+
+    _check_output(output, inputs=[model])
+    loaded, evaluation = sg.Model.load(model), None
+    if sources:
+        label = label or loaded.stats.ledger.label
+        evaluation = sg.evaluate(loaded, sources, label, **o.job_options(options))
+    write_text(Place.of(output), to_html(loaded, evaluation))
+    click.echo(f"Wrote {Place.of(output)}")
+
+
+@streamgda.command()
+@o.model_file
+@click.option(
+    "--format", "form", type=click.Choice(["json", "sql"]), help="By default, by -o's suffix."
+)
+@o.output("it, not to standard output,", required=False)
+@click.option("--table", default="data", show_default=True, help="What the SQL reads.")
+@o.keep
+def export(
+    model: str, form: str | None, output: str | None, table: str, keep: list[str] | None
+) -> None:
+    """Write a model as JSON parameters, or as a SQL query."""
+    _check_output(output, inputs=[model])
+    loaded, as_sql = sg.Model.load(model), (form or output or "").lower().endswith("sql")
+    exported = exporting.to_sql(loaded, table, keep) if as_sql else exporting.to_json(loaded)
+    if output is None:
+        click.echo(exported, color=True)  # Or click would strip escapes from names.
+    else:
+        write_text(Place.of(output), exported + "\n")
+
+
+@streamgda.command()
+@click.option("--rows", type=click.IntRange(1000), default=3_000_000, show_default=True)
+@o.as_json
+def demo(rows: int, as_json: bool) -> None:
+    """Fit and score generated data, and check the results."""
+    figures = demonstration.run(
+        rows, (lambda line: None) if as_json else click.echo, sys.stderr.isatty()
+    )
+    if as_json:
+        _print(figures, "", as_json)

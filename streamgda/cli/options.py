@@ -1,0 +1,194 @@
+"""Options that several subcommands share, and their conversion to the library's."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamgda.core.moments import MODES
+from streamgda.core.settings import CORNERS, Settings
+from streamgda.errors import InputError
+
+Decorator = Callable[[Any], Any]
+
+_FILTER = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>|\snot in\s|\sin\s)\s*(.*?)\s*", re.DOTALL)
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _parsed(parse: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A callback that converts an option if it was given."""
+
+    def callback(context: click.Context, option: click.Parameter, value: Any) -> Any:
+        try:
+            return None if value in (None, ()) else parse(value)
+        except (ValueError, OSError) as error:
+            raise click.BadParameter(str(error)) from error
+
+    return callback
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _filters(texts: tuple[str, ...]) -> list[tuple[str, str, Any]]:
+    terms = []
+    for text in texts:
+        if not (match := _FILTER.fullmatch(text)):
+            raise ValueError(f"{text!r} is not COLUMN OPERATOR VALUE, such as 'year >= 2024'.")
+        column, test, value = _unquoted(match[1]), match[2].strip(), match[3]
+        values = [_unquoted(item) for item in value.strip("[]()").split(",")]
+        terms.append((column, test, values if test.endswith("in") else _unquoted(value)))
+    return terms
+
+
+def _json(text: str) -> Any:
+    """Given in place, or in a file."""
+    return json.loads(
+        text if text.lstrip().startswith(("[", "{")) else Path(text).read_text("utf-8-sig")
+    )
+
+
+def _priors(text: str) -> Any:
+    if text == "uniform" or text.startswith(("[", "{")):
+        return text if text == "uniform" else json.loads(text)
+    if "=" not in text:
+        return [float(item) for item in text.split(",")]
+    pairs = (item.rpartition("=") for item in text.split(","))
+    return {label.strip(): float(prior) for label, _, prior in pairs}
+
+
+def _shrinkage(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+def names(*flags: str, help: str) -> Decorator:
+    """An option that takes columns, repeated or with commas between them."""
+
+    def split(texts: tuple[str, ...]) -> list[str]:
+        return [name for line in csv.reader(texts) for name in line]
+
+    return click.option(
+        *flags, multiple=True, metavar="COLUMNS", callback=_parsed(split), help=help
+    )
+
+
+def label(required: bool = True) -> Decorator:
+    return click.option(
+        "--label", required=required, metavar="COLUMN", help="The class of each row."
+    )
+
+
+def output(what: str, required: bool = True) -> Decorator:
+    return click.option(
+        "-o", "--output", required=required, metavar="PATH", help=f"Write {what} here."
+    )
+
+
+model_file = click.argument("model")
+sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+keep = names("--keep", help="Columns to copy to the output.")
+weights = click.option("--weights", metavar="COLUMN", help="Row weights, as frequencies.")
+
+running = _together(
+    click.option(
+        "--filter",
+        "filters",
+        multiple=True,
+        metavar="TEST",
+        callback=_parsed(_filters),
+        help="Rows to read, such as 'day >= 2024-06-01' or 'site in a,b'. All must hold.",
+    ),
+    click.option("--threads", type=click.IntRange(1), help="By default, all cores."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+)
+
+columns = _together(
+    label(),
+    names("--features", help="By default, the numeric columns."),
+    names("--exclude", help="Columns to leave out."),
+    names("--categorical", help="Columns whose values are counted."),
+    weights,
+    click.option(
+        "--missing",
+        type=click.Choice(["error", "drop"]),
+        default="error",
+        help="Refuse incomplete rows, or skip and count them.",
+    ),
+)
+
+scatter = click.option(
+    "--scatter", type=click.Choice(list(MODES)), help="Keep more statistics than this model needs."
+)
+
+settings = _together(
+    click.option("--kind", type=click.Choice(list(CORNERS)), help="The model; lda by default."),
+    click.option(
+        "--priors", callback=_parsed(_priors), help="'uniform', '0.3,0.7' or 'ant=0.3,bee=0.7'."
+    ),
+    click.option("--pooling", type=float, help="From 0 (own covariances) to 1 (one shared)."),
+    click.option(
+        "--shrinkage", callback=_parsed(_shrinkage), help="From 0 to 1 (diagonal), or 'auto'."
+    ),
+    click.option("--shrink-to", type=click.Choice(["diagonal", "identity"]), help="The target."),
+    click.option("--unbiased", is_flag=True, default=None, help="Divide by n - K, not by n."),
+    click.option("--n-components", type=int, help="Classify in so many of Fisher's coordinates."),
+    click.option(
+        "--costs",
+        metavar="JSON",
+        callback=_parsed(_json),
+        help="costs[true][predicted], or a file.",
+    ),
+)
+
+grid = click.option(
+    "--grid", metavar="JSON", callback=_parsed(_json), help="Such as '{\"shrinkage\": [0, 0.1]}'."
+)
+
+
+def take_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the model's options, and return those that were given."""
+    taken = {field.name: options.pop(field.name) for field in fields(Settings)}
+    return {name: value for name, value in taken.items() if value is not None}
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}. Install streamgda with its extra: pip install '.[{extra}]'."
+        ) from error
+
+
+def job_options(options: dict[str, Any]) -> dict[str, Any]:
+    """The library's options. A client stays connected until the command ends."""
+    options = {**options, "progress": sys.stderr.isatty()}
+    if scheduler := options.pop("scheduler"):
+        with needing("dask"):
+            from distributed import Client  # noqa: PLC0415
+
+        try:
+            client = Client(scheduler, timeout=10, set_as_default=False)
+        except ValueError as error:
+            raise InputError(f"{scheduler!r} is no scheduler address: {error}.") from error
+        options["client"] = click.get_current_context().with_resource(client)
+    return options

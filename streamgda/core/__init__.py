@@ -1,0 +1,1 @@
+"""Statistics, the covariance rules, and the model."""

@@ -1,0 +1,91 @@
+"""Counts of a categorical column's values in each class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from streamgda.core import limits
+from streamgda.core.moments import Slots
+from streamgda.core.subtraction import not_contained, remaining
+from streamgda.formats import arrow
+from streamgda.formats.labels import Encoded, Vocabulary
+from streamgda.kernels.moments import Floats
+
+_PSEUDOCOUNT = 1.0  # Laplace's
+
+
+def _check_size(name: str, classes: int, levels: Vocabulary) -> None:
+    limits.check_distinct(levels.slots, f"The categorical column {name!r}")
+    what = f"The counts of {len(levels):,} values of {name!r} in {classes:,} classes"
+    limits.check_memory(8 * classes * len(levels), what, "Group its rare values, or leave it out.")
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Weights by class slot and level slot."""
+
+    name: str
+    levels: Vocabulary = field(default_factory=Vocabulary)
+    counts: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @classmethod
+    def count(
+        cls, name: str, values: Encoded, labels: Encoded, weights: Floats | None
+    ) -> "Categories":
+        """Of one batch, by its own class codes."""
+        counted = (labels.codes >= 0) & (values.codes >= 0)
+        rows = slice(None) if counted.all() else counted
+        values = values if counted.all() else values.only(counted)
+        levels, classes = Vocabulary.of(values.keys, values.type), len(labels.keys)
+        _check_size(name, classes, levels)
+        cells = labels.codes[rows].astype(np.intp) * len(levels) + values.codes[rows]
+        counts = np.bincount(
+            cells, None if weights is None else weights[rows], classes * len(levels)
+        )
+        return cls(name, levels, counts.reshape(classes, len(levels)).astype(np.float64))
+
+    def _aligned(
+        self, other: "Categories", slots: Slots, classes: int
+    ) -> tuple[Vocabulary, Floats]:
+        """All levels, and both tables over them. Other's class c is class slots[c] here."""
+        keys = list(other.levels.slots)
+        levels = self.levels.extended(keys, other.levels.type, f"Column {self.name!r}")
+        _check_size(self.name, classes, levels)
+        tables = np.zeros((2, classes, len(levels)))
+        tables[0, : len(self.counts), : len(self.levels)] = self.counts
+        tables[1][np.ix_(slots[: len(other.counts)], levels.find(keys))] = other.counts
+        return levels, tables
+
+    def plus(self, other: "Categories", slots: Slots, classes: int) -> "Categories":
+        levels, tables = self._aligned(other, slots, classes)
+        return Categories(self.name, levels, tables.sum(axis=0))
+
+    def minus(self, other: "Categories", slots: Slots, classes: int) -> "Categories":
+        levels, tables = self._aligned(other, slots, classes)
+        left = remaining(*tables)
+        if (left < 0).any():
+            raise not_contained(f"a negative count in column {self.name!r}")
+        return Categories(self.name, levels, left)
+
+    def take(self, slots: Slots) -> "Categories":
+        """Some classes, with the levels that they have, sorted."""
+        counts = self.counts[slots] if len(self.counts) else np.zeros((len(slots), 0))
+        keys = sorted(key for key, slot in self.levels.slots.items() if counts[:, slot].any())
+        levels = Vocabulary.of(keys, self.levels.type)
+        return Categories(self.name, levels, counts[:, self.levels.find(keys)])
+
+    def log_probabilities(self) -> Floats:
+        """(classes, levels), smoothed."""
+        smoothed = self.counts + _PSEUDOCOUNT
+        return np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
+
+    def sample(self, members: Sequence[Slots], random: np.random.Generator) -> pa.Array:
+        """A random value for each row, given the rows of each class."""
+        drawn = np.empty(sum(map(len, members)), np.int64)
+        if not self.levels:
+            return pa.nulls(len(drawn))
+        for rows, chances in zip(members, np.exp(self.log_probabilities()), strict=False):
+            drawn[rows] = random.choice(len(chances), len(rows), p=chances)
+        return self.levels.to_arrow().take(arrow.wrap(drawn))

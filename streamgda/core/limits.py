@@ -1,0 +1,48 @@
+"""What is refused, before it is allocated."""
+
+import os
+from collections.abc import Collection
+
+from streamgda.errors import InputError
+
+MOST_CLASSES = 100_000
+MOST_FRACTIONAL_CLASSES = 100
+LARGEST_WEIGHT = 1e18
+SMALLEST_WEIGHT = (
+    1e-100  # A class that decays below it is forgotten, before its scatter underflows.
+)
+SCREENED_ROWS = 2 * MOST_CLASSES
+
+_WORKING_COPIES = 4  # of the statistics: partial sums, their total, and the model's factors
+_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def check_memory(size: int, what: str, remedy: str) -> None:
+    if size * _WORKING_COPIES > _MEMORY:
+        raise InputError(
+            f"{what} take {size / 1e9:,.1f} GB, and fitting needs {_WORKING_COPIES} times that, "
+            f"but this machine has {_MEMORY / 1e9:,.1f} GB of memory. {remedy}"
+        )
+
+
+def _not_classes(what: str, count: int, resembles: str) -> InputError:
+    return InputError(
+        f"{what} has {count:,} or more distinct values, so it looks like {resembles}, not classes. "
+        "Choose another column, or bin this one."
+    )
+
+
+def check_distinct(keys: Collection[object], what: str) -> None:
+    """Refuse labels or categories that are too many, or that look like measurements."""
+    if len(keys) > MOST_CLASSES:
+        raise _not_classes(what, len(keys), "an ID or a continuous number")
+    if len(keys) > MOST_FRACTIONAL_CLASSES:
+        fractions = sum(isinstance(key, float) and not key.is_integer() for key in keys)
+        if fractions > MOST_FRACTIONAL_CLASSES:
+            raise _not_classes(what, len(keys), "a continuous number")
+
+
+def check_repeats(classes: int, rows: float, what: str) -> None:
+    """Refuse a whole source in which hardly any label repeats."""
+    if classes > max(MOST_FRACTIONAL_CLASSES, 0.9 * rows):
+        raise _not_classes(what, classes, "an ID")

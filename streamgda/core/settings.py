@@ -1,0 +1,134 @@
+"""The options that choose a model from the family."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from streamgda.errors import InputError, listing, require_choice
+from streamgda.formats.batch import as_column
+from streamgda.formats.labels import Vocabulary, encode
+from streamgda.kernels.moments import Floats
+
+CORNERS = {"lda": (1.0, 0.0), "qda": (0.0, 0.0), "nb": (0.0, 1.0)}  # pooling, shrinkage
+
+
+def _fraction(option: str, value: Any, also: str = "") -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{option} must be a number from 0 to 1{also}, not {value!r}.")
+    return float(value)
+
+
+@dataclass
+class Settings:
+    """See `Model`. What can be checked without data is checked here, before any is read."""
+
+    kind: str = "lda"
+    priors: Any = None
+    pooling: float | None = None
+    shrinkage: float | str | None = None
+    shrink_to: str = "diagonal"
+    unbiased: bool = False
+    n_components: int | None = None
+    costs: Any = None
+
+    def __post_init__(self) -> None:
+        require_choice("kind", self.kind, CORNERS)
+        require_choice("shrink_to", self.shrink_to, ("diagonal", "identity"))
+        if isinstance(self.priors, str):
+            require_choice("Priors given as text", self.priors, ("uniform",))
+        self.unbiased = bool(self.unbiased)
+        if self.pooling is not None:
+            self.pooling = _fraction("pooling", self.pooling)
+        if self.shrinkage is not None and self.shrinkage != "auto":
+            self.shrinkage = _fraction("shrinkage", self.shrinkage, ' or "auto"')
+        if self.n_components is not None:
+            if not isinstance(self.n_components, Integral) or self.n_components < 1:
+                raise InputError(f"n_components must be at least 1, not {self.n_components!r}.")
+            if not self.is_shared:
+                raise InputError('n_components needs a shared covariance: use kind="lda".')
+            self.n_components = int(self.n_components)
+
+    @property
+    def pooling_used(self) -> float:
+        return CORNERS[self.kind][0] if self.pooling is None else self.pooling
+
+    @property
+    def is_shared(self) -> bool:
+        return self.pooling_used == 1
+
+    @property
+    def is_diagonal(self) -> bool:
+        return (CORNERS[self.kind][1] if self.shrinkage is None else self.shrinkage) == 1
+
+    @property
+    def scatters(self) -> list[str]:
+        """The kinds of statistics that suffice, smallest first."""
+        return ["diagonal"] * self.is_diagonal + ["pooled"] * self.is_shared + ["class"]
+
+
+def class_index(label: Any, classes: Vocabulary, option: str) -> int:
+    """Find a class by its label, or by that label's text."""
+    if isinstance(label, str) and label in (names := classes.to_text()):
+        return names.index(label)
+    keys = [] if isinstance(label, str) else encode(as_column([label], option)).keys
+    if not keys or keys[0] not in classes.slots:
+        known = listing(classes.to_text())
+        raise InputError(f"{option} names the unknown class {label!r}. There are {known}.")
+    return classes.slots[keys[0]]
+
+
+def _is_keyed(values: Any) -> bool:
+    """A pandas Series is matched by its index, as a mapping is: its order is seldom sorted."""
+    return isinstance(values, Mapping) or hasattr(values, "items")
+
+
+def _floats(values: Any, option: str, shape: tuple[int, ...]) -> Floats:
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{option} must be numbers, not {values!r}.") from None
+    if array.shape != shape:
+        raise InputError(
+            f"{option} has the wrong length: there are {shape[0]} classes, so its shape must be "
+            f"{shape}, not {array.shape}."
+        )
+    if not np.isfinite(array).all():
+        raise InputError(f"{option} must be finite.")
+    return array
+
+
+def resolve_priors(priors: Any, classes: Vocabulary, counts: Floats) -> Floats:
+    """(K,), summing to 1."""
+    if priors is None or isinstance(priors, str):
+        priors = counts if priors is None else np.ones(len(counts))
+    elif _is_keyed(priors):
+        given = {class_index(label, classes, "priors"): prior for label, prior in priors.items()}
+        if absent := [name for k, name in enumerate(classes.to_text()) if k not in given]:
+            raise InputError(f"priors lacks the classes {listing(absent)}. Give one for each.")
+        priors = [given[k] for k in range(len(classes))]
+    weights = _floats(priors, "priors", (len(classes),))
+    if (weights < 0).any():
+        name = classes.to_text()[np.argmin(weights)]
+        raise InputError(
+            f"priors can't be negative, but that of class {name!r} is {weights.min()}."
+        )
+    if not weights.any():
+        raise InputError("priors are all 0. At least one must be positive.")
+    return weights if abs(weights.sum() - 1) < 1e-15 * len(weights) else weights / weights.sum()
+
+
+def resolve_costs(costs: Any, classes: Vocabulary) -> Floats:
+    """(K, K), true class by predicted. A mapping changes some entries of the 0-1 loss."""
+    if isinstance(costs, Mapping):
+        table = (1 - np.eye(len(classes))).tolist()
+        for true, row in costs.items():
+            if not _is_keyed(row):
+                raise InputError("costs must be a matrix, or {true: {predicted: cost}}.")
+            line = table[class_index(true, classes, "costs")]
+            for predicted, cost in row.items():
+                line[class_index(predicted, classes, "costs")] = cost
+        costs = table
+    return _floats(costs, "costs", (len(classes), len(classes)))

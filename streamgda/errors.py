@@ -1,0 +1,36 @@
+"""What the library raises and warns."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+
+class InputError(ValueError):
+    """Something is wrong with the data, files or options that were given."""
+
+
+class SeparationWarning(UserWarning):
+    """Some columns tell the classes apart without any spread, as a leaked label does."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """A short list for a message."""
+    names = [repr(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def no_such_column(name: str, known: Collection[str], place: str) -> InputError:
+    """The error for an unknown name, with the nearest known one."""
+    known = [column for column in known if not column.startswith("\0")]
+    folded = {str(column).casefold().strip(): column for column in known}
+    near = difflib.get_close_matches(str(name).casefold().strip(), folded, n=1)
+    hint = (
+        f"Did you mean {folded[near[0]]!r}?" if near else f"It has {listing(known) or 'no names'}."
+    )
+    return InputError(f"{place} has no column {name!r}. {hint}")
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option that isn't one of its choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be one of {listing(choices)}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Arrays, frames and Arrow batches as feature blocks and label codes; the .gda container."""

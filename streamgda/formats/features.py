@@ -1,0 +1,284 @@
+"""Which columns are features, and reading them from a batch."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamgda.errors import InputError, listing, no_such_column
+from streamgda.formats import arrow
+from streamgda.formats.batch import MATRIX, Batch, Column
+from streamgda.formats.block import Block, column_lines
+from streamgda.formats.numbers import (
+    as_matrix,
+    as_numbers,
+    is_feature,
+    is_vector,
+    not_numeric,
+    vector_lengths,
+)
+from streamgda.kernels.tiles import LARGEST, TYPES
+
+Types = Mapping[str, pa.DataType]
+_ELEMENT = re.compile(r"(.*)\[(0|[1-9]\d*)\]|x(0|[1-9]\d*)", re.DOTALL)
+
+
+class Address(NamedTuple):
+    """A whole column, or one element of a vector column."""
+
+    column: str
+    element: int | None = None
+
+    @property
+    def name(self) -> str:
+        if self.element is None:
+            return self.column
+        return f"x{self.element}" if self.column == MATRIX else f"{self.column}[{self.element}]"
+
+
+def locate(name: str, types: Types, place: str) -> Address:
+    """Where a named feature lies."""
+    if name in types:
+        return Address(name)
+    if match := _ELEMENT.fullmatch(str(name)):
+        column = MATRIX if match[3] else match[1]
+        if column in types and (is_vector(types[column]) or types[column] == pa.null()):
+            element = int(match[3] or match[2])
+            if column != MATRIX or element < types[MATRIX].list_size:
+                return Address(column, element)
+        name = name if column in types or match[3] else column
+    if MATRIX in types:
+        last = types[MATRIX].list_size - 1
+        raise InputError(f"The array has no column {name!r}: its columns are x0 to x{last}.")
+    raise no_such_column(name, types, place)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that statistics or a model are about, whatever data they are found in."""
+
+    names: tuple[str, ...]  # in the order of an array's columns
+    categorical: tuple[str, ...] = ()
+    widths: Mapping[str, int] = field(default_factory=dict)  # of vector columns
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The Gaussian ones."""
+        return tuple(name for name in self.names if name not in self.categorical)
+
+    @cached_property
+    def positional(self) -> "Reader":
+        """The reader for an array that has just these columns."""
+        addresses = [Address(MATRIX, j) for j in range(len(self.names))]
+        return Reader(self, addresses, {MATRIX: len(addresses)})
+
+    def select(self, names: Sequence[str]) -> "Inputs":
+        """Some of these, in a new order."""
+        chosen, known = [], set(self.names)
+        for name in names:
+            elements = (Address(name, j).name for j in range(self.widths.get(name, 0)))
+            found = [element for element in (name, *elements) if element in known]
+            if not found:
+                raise no_such_column(name, self.names, "The statistics")
+            chosen += found
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise InputError("Select at least one feature, and each only once.")
+        categorical = tuple(name for name in chosen if name in self.categorical)
+        return Inputs(tuple(chosen), categorical, self.widths)
+
+    def find(self, types: Types, place: str = "The input") -> "Reader":
+        """Match by name, or by position in an array."""
+        widths = dict(self.widths)
+        if MATRIX in types:
+            widths[MATRIX] = width = types[MATRIX].list_size
+            if width == len(self.names):
+                return self.positional
+            if width != self.widths.get(MATRIX):
+                raise InputError(
+                    f"X has {width} columns, but {len(self.names)} were expected: "
+                    f"{listing(self.names)}."
+                )
+        return Reader(self, [locate(name, types, place) for name in self.names], widths)
+
+    def find_in(self, batch: Batch) -> "Reader":
+        matrix = batch.columns.get(MATRIX)
+        if matrix is not None and matrix.shape[1] == len(self.names):
+            return self.positional
+        reader = self.find(types := batch.types())
+        reader.check(types, batch.origin)
+        return reader
+
+
+class Reader:
+    """Reads the inputs from batches that have certain columns."""
+
+    def __init__(self, inputs: Inputs, addresses: Sequence[Address], widths: Mapping[str, int]):
+        where = dict(zip(inputs.names, addresses, strict=True))
+        self.inputs, self._widths = inputs, dict(widths)
+        self._features = [where[name] for name in inputs.features]
+        self._categorical = [where[name] for name in inputs.categorical]
+        self.columns = list(dict.fromkeys(address.column for address in addresses))
+        for column, element in addresses:
+            if element is not None and column not in widths:  # It was flat columns when fitted.
+                self._widths[column] = max(self._widths.get(column, 0), element + 1)
+        self._runs = [
+            (column, [address.element for address in run])
+            for column, run in groupby(self._features, key=lambda address: address.column)
+        ]
+        self._is_one_vector = len(self._runs) == 1 and self._runs[0][1] == list(
+            range(self._widths.get(self._runs[0][0], 0))
+        )
+
+    @property
+    def values_per_row(self) -> int:
+        return sum(self._widths.get(column, 1) for column in self.columns)
+
+    def check(self, types: Types, place: str) -> None:
+        """Refuse a schema that lacks a column, or has it as the wrong type."""
+        for column in self.columns:
+            if column not in types:
+                raise no_such_column(column, types, place)
+        for column, elements in self._runs:
+            fits = arrow.is_number if elements[0] is None else is_vector
+            if not fits(types[column]) and types[column] != pa.null():
+                raise not_numeric(column, types[column], place)
+
+    def _vectors(self, batch: Batch, column: str) -> NDArray[Any]:
+        if column == MATRIX:
+            return batch.column(MATRIX)
+        return as_matrix(batch, column, self._widths[column])
+
+    def block(self, batch: Batch) -> Block:
+        """The Gaussian features."""
+        if self._is_one_vector:
+            [(column, _)] = self._runs
+            return Block.of_matrix(as_numbers(self._vectors(batch, column), column))
+        lines: list[tuple[int, int, int, int]] = []
+        owners = []
+        for column, elements in self._runs:
+            if elements[0] is None:
+                values = batch.column(column)
+                if line := _plain_line(values):
+                    lines.append(line)
+                else:
+                    values = as_numbers(values, column)
+                    lines += column_lines(values, [0])
+            else:
+                values, wanted = self._vectors(batch, column), np.array(elements)
+                if values.dtype == object:  # Its other columns may be text.
+                    parts = [as_numbers(values[:, j], f"x{j}") for j in wanted]
+                    values, wanted = np.stack(parts, axis=1), np.arange(len(parts))
+                values = as_numbers(values, column)
+                lines += column_lines(values, wanted.tolist())
+            owners.append(values)
+        return Block(lines or [(0, 0, 0, 0)], batch.rows, len(self._features), owners)
+
+    def categories(self, batch: Batch) -> list[Column]:
+        return [
+            batch.column(column) if element is None else self._vectors(batch, column)[:, element]
+            for column, element in self._categorical
+        ]
+
+    def fault(self, batch: Batch, block: Block, row: int, remedy_if_missing: str) -> InputError:
+        """The error for a row that holds a value out of range, or else a missing one."""
+        values = block.part(row, row + 1).to_numpy()[0]
+        sizes = np.nan_to_num(np.abs(values), nan=LARGEST, posinf=np.inf)
+        j = int(np.argmax(sizes))
+        if np.isnan(values[j]):
+            problem = f"is missing (null, NaN or masked). {remedy_if_missing}"
+        elif np.isinf(values[j]):
+            problem = "is infinite. Fix the value, or make it null to mark it as missing."
+        else:
+            problem = f"is {values[j]:.3g}, so large that its square overflows. Rescale the column."
+        return batch.fault(self._features[j].name, row, problem)
+
+
+_BY_TYPE_ID = {pa.from_numpy_dtype(d).id: (code, d.itemsize) for d, code in TYPES.items()}
+
+
+def _plain_line(values: Column) -> tuple[int, int, int, int] | None:
+    """The layout of an Arrow column that needs no conversion, read without making a view."""
+    if isinstance(values, np.ndarray) or values.null_count or values.type.id not in _BY_TYPE_ID:
+        return None
+    code, size = _BY_TYPE_ID[values.type.id]
+    return values.buffers()[1].address + values.offset * size, code, size, 0
+
+
+def first_width(batches: Iterable[Batch], column: str) -> int:
+    """The length of a vector column's first row that isn't null, or 0."""
+    for batch in batches:
+        if column == MATRIX:
+            return int(batch.columns[MATRIX].shape[1])
+        for part in batch.cut(1024):
+            lengths = vector_lengths(part.column(column))
+            if (lengths >= 0).any():
+                return int(lengths[np.argmax(lengths >= 0)])
+    return 0
+
+
+def as_names(names: str | Sequence[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
+
+
+def choose_inputs(
+    types: Types,
+    width_of: Callable[[str], int],
+    *,
+    features: Sequence[str] | None = None,
+    exclude: Collection[str] = (),
+    categorical: Collection[str] = (),
+    roles: Mapping[str, str],
+    reserved: Mapping[str, str],
+) -> tuple[Inputs, dict[str, str]]:
+    """The inputs, and the reason for each column that is left out.
+
+    Columns with `roles`, such as the label, can't be inputs. `reserved` ones must be asked for.
+    """
+    for name in (*(features or ()), *exclude, *categorical):
+        locate(name, types, "The source")
+    for name in (*(features or ()), *categorical):
+        if name in roles:
+            raise InputError(f"{name!r} is the {roles[name]}, so it can't be a feature too.")
+    if features is None:
+        features = [
+            name
+            for name, kind in types.items()
+            if name in categorical
+            or (is_feature(kind) and name not in roles and name not in reserved)
+        ]
+
+    names: list[str] = []
+    widths: dict[str, int] = {}
+    for name in dict.fromkeys((*features, *categorical)):
+        column, element = locate(name, types, "The source")
+        if column in exclude:
+            continue
+        if is_vector(types[column]):
+            widths[column] = widths.get(column) or width_of(column)
+            if element is not None and element >= widths[column]:
+                raise InputError(f"There is no {name!r}: the column has {widths[column]} elements.")
+        whole_vector = element is None and column in widths
+        elements = range(widths[column]) if whole_vector else [element]
+        names += [Address(column, j).name for j in elements]
+    chosen = tuple(name for name in dict.fromkeys(names) if name not in exclude)
+
+    used = {locate(name, types, "The source").column for name in chosen}
+    left_out = dict.fromkeys(exclude, "excluded")
+    for name, kind in types.items():
+        if name not in used and name not in roles and not name.startswith("\0"):
+            default = (
+                "not chosen" if is_feature(kind) else f"not numeric ({arrow.value_type(kind)})"
+            )
+            left_out.setdefault(name, reserved.get(name, default))
+    if not chosen:
+        raise InputError(
+            "There are no features to fit. Name some in features= or categorical=; the columns "
+            f"left out are {listing(left_out) or 'none'}."
+        )
+    return Inputs(chosen, tuple(name for name in chosen if name in categorical), widths), left_out

@@ -1,0 +1,227 @@
+"""Labels of any type as small integers, and back.
+
+A label's *key* is a hashable Python value, the same whichever library held it, or None if missing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamgda.errors import InputError
+from streamgda.formats import arrow
+from streamgda.formats.batch import Column
+from streamgda.formats.block import address
+from streamgda.kernels.factorize import factorize
+
+
+class Encoded(NamedTuple):
+    """Row i has the label keys[codes[i]], and none if its code is -1. Every key occurs."""
+
+    keys: list[Any]
+    type: pa.DataType
+    codes: NDArray[np.int32]
+    unlabelled: int = 0
+
+    def only(self, wanted: NDArray[np.bool_]) -> "Encoded":
+        """With the other rows coded -1, and without the keys that only they had."""
+        present = np.zeros(len(self.keys) + 1, bool)
+        present[self.codes[wanted]] = True
+        codes = np.where(wanted, self.codes, np.int32(-1))
+        keys = [key if used else None for key, used in zip(self.keys, present, strict=False)]
+        return _tidied(keys, self.type, codes)._replace(unlabelled=self.unlabelled)
+
+
+def _tidied(keys: list[Any], kind: pa.DataType, codes: NDArray[np.int32]) -> Encoded:
+    """Merge equal keys, and code the missing ones -1."""
+    numbers: dict[Any, int] = {}
+    renumbered = [
+        -1 if key is None or key != key else numbers.setdefault(key, len(numbers))  # NaN, NaT
+        for key in keys
+    ]
+    if len(numbers) == len(keys):
+        return Encoded(keys, kind, codes)
+    codes = np.array([*renumbered, -1], np.int32)[codes]
+    return Encoded(list(numbers), kind, codes, int(np.count_nonzero(codes < 0)))
+
+
+def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The values with distinct bytes, and each row's index among them."""
+    if len(values) == 1:
+        return values, np.zeros(1, np.int32)
+    codes, bits = np.empty(len(values), np.int32), 10
+    while True:
+        table = np.zeros(3 << bits, np.int64)
+        count = factorize(address(values), values.strides[0], values.itemsize, bits, codes, table)
+        if count >= 0:
+            return values[table[:count]], codes
+        bits += 3
+
+
+def _temporal_dtype(kind: pa.DataType) -> np.dtype[Any] | None:
+    if pa.types.is_date(kind):
+        return np.dtype("M8[D]")
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        return np.dtype(f"{'M' if pa.types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+    return None
+
+
+def keys_of(array: pa.Array) -> list[Any]:
+    """The key of each value."""
+    if (dtype := _temporal_dtype(array.type)) is None:
+        return list(array.to_pylist())
+    ticks = array.cast(pa.date32()).view(pa.int32()) if dtype == "M8[D]" else array.view(pa.int64())
+    return list(np.array(ticks.to_pylist(), dtype))
+
+
+@cache
+def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
+    try:
+        return pa.from_numpy_dtype(dtype.newbyteorder("="))
+    except pa.ArrowException:
+        raise _unusable(dtype) from None
+
+
+def _unusable(kind: object) -> InputError:
+    return InputError(
+        f"Values of type {kind} can't be labels or categories. Use one of text, numbers, booleans "
+        "or dates throughout."
+    )
+
+
+def _where_valid(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> Encoded:
+    if valid is None:
+        return encode(values)
+    keys, kind, valid_codes, _ = encode(values[valid])
+    codes = np.full(len(values), -1, np.int32)
+    codes[valid] = valid_codes
+    return Encoded(keys, kind, codes, int(np.count_nonzero(codes < 0)))
+
+
+def _looked_up(indices: Encoded, dictionary: pa.Array) -> Encoded:
+    used = arrow.decoded(dictionary).take(arrow.wrap(np.array(indices.keys, np.int64)))
+    found = _tidied(keys_of(used), used.type, indices.codes)
+    return found._replace(unlabelled=max(found.unlabelled, indices.unlabelled))
+
+
+def _encode_arrow(array: pa.Array) -> Encoded:
+    if array.type in arrow.NUMPY_TYPES or array.type == pa.bool_():
+        return _where_valid(arrow.view(array), arrow.validity(array))
+    if array.type == pa.null():
+        return Encoded([], pa.null(), np.full(len(array), -1, np.int32), len(array))
+    if not pa.types.is_dictionary(array.type):
+        try:
+            array = array.dictionary_encode()
+        except pa.ArrowNotImplementedError:
+            raise _unusable(array.type) from None
+    return _looked_up(_encode_arrow(array.indices), array.dictionary)
+
+
+def encode(column: Column) -> Encoded:
+    """Number a column's values in order of appearance."""
+    if isinstance(column, pa.Array):
+        return _encode_arrow(column)
+    if isinstance(column, np.ma.MaskedArray):
+        return _where_valid(column.data, ~np.ma.getmaskarray(column))
+    if column.dtype.kind == "T":
+        column = column.astype(object)
+    distinct, codes = _distinct(column)
+    if column.dtype != object:
+        keys = list(distinct) if column.dtype.kind in "mM" else distinct.tolist()
+        return _tidied(keys, _arrow_type(column.dtype), codes)
+    try:  # Objects were told apart by address, and equal ones may lie apart.
+        keys, kind, merged, missing = _encode_arrow(pa.array(distinct, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        raise _unusable(" and ".join(sorted({type(v).__name__ for v in distinct}))) from None
+    codes = merged[codes]
+    return Encoded(keys, kind, codes, int(np.count_nonzero(codes < 0)) if missing else 0)
+
+
+def to_numpy(keys: Sequence[Any], kind: pa.DataType) -> NDArray[Any]:
+    """Keys as an array of their own type. Text is held as objects."""
+    dtype = bool if kind == pa.bool_() else arrow.NUMPY_TYPES.get(kind) or _temporal_dtype(kind)
+    return np.array(keys, dtype or object)
+
+
+def to_arrow(keys: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    if kind == pa.string():
+        return arrow.text_array(keys)
+    values = to_numpy(keys, kind)
+    if values.dtype == object:
+        return pa.array(keys, kind) if len(keys) else pa.nulls(0, kind)
+    if values.dtype == "M8[D]":
+        return arrow.wrap(values.astype(np.int32)).view(pa.date32()).cast(kind)
+    return arrow.wrap(values.view(np.int64) if values.dtype.kind in "mM" else values).view(kind)
+
+
+def to_text(key: Any) -> str:
+    """A label as it appears in column names, tables and options."""
+    return key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
+
+
+def to_json(key: Any) -> Any:
+    key = key.item() if isinstance(key, np.number | np.bool_) and key.dtype.kind != "m" else key
+    return key if isinstance(key, int | str | float) else to_text(key)
+
+
+def joint_type(held: pa.DataType, new: pa.DataType, what: str) -> pa.DataType:
+    """The type for labels of both types."""
+    kind = held if held == new else arrow.common_type(held, new)
+    if kind is None:
+        raise InputError(f"{what} holds {new} values here, but {held} before. Give it one type.")
+    if kind != held or kind != new:
+        return pa.float64() if pa.types.is_floating(kind) else kind
+    return kind
+
+
+@dataclass
+class Vocabulary:
+    """The labels met so far, each with a slot: its number in order of arrival."""
+
+    type: pa.DataType = field(default_factory=pa.null)
+    slots: dict[Any, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, keys: Sequence[Any], kind: pa.DataType) -> "Vocabulary":
+        return cls(kind, {key: slot for slot, key in enumerate(keys)})
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def extended(self, keys: Sequence[Any], kind: pa.DataType, what: str) -> "Vocabulary":
+        """A vocabulary that knows these keys too. This one is never changed."""
+        if not keys or (kind == self.type and all(map(self.slots.__contains__, keys))):
+            return self
+        kind = joint_type(self.type, kind, what) if self.slots else kind
+        merged = list(dict.fromkeys((*self.slots, *keys)))
+        if pa.types.is_floating(kind) and any(float(key) != key for key in merged):
+            raise InputError(f"{what} mixes floats with values that no float holds. Use one type.")
+        return Vocabulary.of(merged, kind)
+
+    def find(self, keys: Sequence[Any]) -> NDArray[np.int64]:
+        """Each key's slot, or -1."""
+        return np.array([self.slots.get(key, -1) for key in keys], np.int64)
+
+    def slots_of(self, encoded: Encoded, what: str) -> NDArray[np.int32]:
+        """Each row's slot, or -1 if its label is missing or unknown."""
+        if encoded.keys and self.slots:
+            joint_type(self.type, encoded.type, what)
+        return np.append(self.find(encoded.keys), -1).astype(np.int32)[encoded.codes]
+
+    def sorted(self) -> tuple["Vocabulary", NDArray[np.int64]]:
+        """The same labels in sorted order, and their slots here."""
+        keys = sorted(self.slots)
+        return Vocabulary.of(keys, self.type), self.find(keys)
+
+    def to_numpy(self) -> NDArray[Any]:
+        return to_numpy(list(self.slots), self.type)
+
+    def to_arrow(self) -> pa.Array:
+        return to_arrow(list(self.slots), self.type)
+
+    def to_text(self) -> list[str]:
+        return [to_text(key) for key in self.to_numpy()]

@@ -1,0 +1,38 @@
+"""Plain-text tables."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that names from data can't steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        if value.is_integer() and 1 < abs(value) < 1e15:
+            return f"{value:,.0f}"
+        return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
+    return f"{value:,}" if type(value) is int else printable(str(value))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], most: int = 50) -> str:
+    """The first column is set to the left, and the others to the right."""
+    rows = list(rows)
+    lines = [[cell(value) for value in row] for row in (header, *rows[:most])]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    laid = [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in lines
+    ]
+    return "\n".join(laid + [f"... and {len(rows) - most:,} more"] * (len(rows) > most))
+
+
+def arrow_table(rows: pa.Table) -> str:
+    header = [name.replace("_", " ") for name in rows.column_names]
+    return table(header, (list(row.values()) for row in rows.to_pylist()))

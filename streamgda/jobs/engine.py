@@ -1,0 +1,130 @@
+"""Running a function on every split of a source, on threads or on a cluster."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import chain, islice
+from operator import iadd
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from streamgda.core.rows import reading_sizes
+from streamgda.errors import InputError
+from streamgda.formats.batch import Batch
+from streamgda.formats.source import MemorySource, Sizes, Source, Split
+from streamgda.jobs import cluster
+from streamgda.parquet.source import ParquetSource
+from streamgda.threads import ordered_chain, ordered_map, thread_count
+
+Result = TypeVar("Result")
+Tick = Callable[[int], object]
+
+_READER_BUDGET = 100_000_000  # bytes for each thread
+_RESULT_BUDGET = 1 << 30
+_CLUSTER_SPLITS = 8  # local splits in one task, so that scheduling costs little beside it
+
+
+def _on_batches(work: Callable[[Iterable[Batch]], Result], number: int, split: Split) -> Result:
+    return work(split.batches())
+
+
+@dataclass
+class Engine:
+    """Where a job runs. Its results don't depend on the number of threads or workers."""
+
+    source: Source
+    threads: int | None = None
+    client: Any = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        self.cores = thread_count(self.threads)
+        if self.client is not None and not isinstance(self.source, ParquetSource):
+            raise InputError(
+                "A cluster's workers read Parquet files themselves. Write the data to files that "
+                "they can reach, or leave out client=."
+            )
+
+    def sizes(self, values_per_row: int) -> Sizes:
+        total = self.source.rows if isinstance(self.source, MemorySource) else None
+        batch, split = reading_sizes(values_per_row, total)
+        return Sizes(batch, split if self.client is None else split * _CLUSTER_SPLITS)
+
+    @contextmanager
+    def ticking(self, task: str) -> Iterator[Tick]:
+        if not self.progress:
+            yield lambda rows: None
+            return
+        style = {"unit": " rows", "unit_scale": True, "delay": 0.3, "leave": False}
+        with tqdm(desc=task, total=self.source.rows, **style) as bar:
+            yield bar.update
+
+    def _readers(self, columns: Sequence[str]) -> int:
+        fitting = _READER_BUDGET * self.cores // max(self.source.reader_bytes(columns), 1)
+        return max(1, min(self.cores, fitting))
+
+    def partials(
+        self,
+        task: str,
+        work: Callable[[Iterable[Batch]], Result],
+        columns: Sequence[str],
+        sizes: Sizes,
+        result_bytes: int = 0,
+    ) -> Generator[tuple[Sequence[Split], Result], None, None]:
+        """Results in the source's order, each with the splits that it covers. They support `+`."""
+        splits = self.source.splits(columns, sizes)
+        with self.ticking(task) as tick:
+            if self.client is not None:
+                yield from cluster.partials(self.client, partial(_on_batches, work), splits, tick)
+                return
+            workers = min(self._readers(columns), max(2, _RESULT_BUDGET // (result_bytes + 1)))
+            first = list(islice(splits, workers))
+            # Cores without a split of their own decode columns, a batch ahead of the work.
+            spare = len(first) < self.cores and isinstance(self.source, ParquetSource)
+            stopped = threading.Event()
+
+            def tick_or_stop(rows: int) -> None:
+                if stopped.is_set():
+                    raise CancelledError
+                tick(rows)
+
+            def run(split: Split) -> tuple[Sequence[Split], Result]:
+                batches = split.batches(spare, tick_or_stop)
+                if not spare or split.rows <= sizes.batch:
+                    return [split], work(batches)
+                with closing(ordered_chain([batches], 1)) as ahead:
+                    return [split], work(ahead)
+
+            yield from ordered_map(run, chain(first, splits), workers, stopped.set)
+
+    def total(
+        self,
+        task: str,
+        work: Callable[[Iterable[Batch]], Result],
+        columns: Sequence[str],
+        sizes: Sizes,
+        result_bytes: int = 0,
+    ) -> Result:
+        """The sum of all results."""
+        with closing(self.partials(task, work, columns, sizes, result_bytes)) as partials:
+            return reduce(iadd, (result for _, result in partials), work(()))
+
+    def map_batches(
+        self, task: str, work: Callable[[Batch], Result], columns: Sequence[str], sizes: Sizes
+    ) -> Generator[Result, None, None]:
+        """Results for each batch in order, on threads."""
+        with self.ticking(task) as tick:
+            # Order allows reading only one split at full speed, so its columns share the cores.
+            splits = self.source.splits(columns, sizes)
+            readers = (split.batches(self.cores > 1, tick) for split in splits)
+            if self.cores > 1 and isinstance(self.source, ParquetSource):
+                local = all(root.place.is_local for root in self.source.roots)
+                ahead = 1 if local else self._readers(columns)
+                with closing(ordered_chain(readers, ahead)) as batches:
+                    yield from ordered_map(work, batches, self.cores)
+            else:
+                yield from ordered_map(work, chain.from_iterable(readers), self.cores)

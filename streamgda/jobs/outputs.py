@@ -1,0 +1,116 @@
+"""The columns that scoring writes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamgda.core.model import Model
+from streamgda.core.scoring import Features
+from streamgda.errors import InputError, listing, require_choice
+from streamgda.formats import arrow
+from streamgda.formats.batch import Batch, to_arrow
+from streamgda.formats.features import as_names
+from streamgda.formats.source import Source
+from streamgda.jobs.plan import find_inputs
+from streamgda.kernels import score
+from streamgda.kernels.moments import Floats
+
+OUTPUTS = ("prediction", "proba", "log_proba", "log_density", "mahalanobis", "nearest", "transform")
+
+
+def _top(proba: Floats, count: int) -> NDArray[np.intp]:
+    """(count, n) the most probable classes in order. Of equals, the first."""
+    if count > 16:
+        return np.argsort(-proba, axis=1, kind="stable")[:, :count].T
+    left, rows = proba.copy(), np.arange(len(proba))
+    ranked = np.empty((count, len(proba)), np.intp)
+    for best in ranked:
+        left[rows, left.argmax(axis=1, out=best)] = -1.0
+    return ranked
+
+
+class Scorer:
+    """Turns a batch into a record batch of kept columns and outputs."""
+
+    def __init__(
+        self,
+        model: Model,
+        source: Source,
+        keep: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        top_k: int | None = None,
+    ) -> None:
+        default = ["prediction"] if top_k else ["prediction", "proba"]
+        self.outputs = list(dict.fromkeys(default if outputs is None else as_names(outputs)))
+        for output in self.outputs:
+            require_choice("Each output", output, OUTPUTS)
+        if top_k is not None and top_k < 1:
+            raise InputError(f"top_k must be at least 1, not {top_k}.")
+        self.model, self.top_k = model, min(top_k or 0, len(model.classes))
+        self.reader, self._classes = find_inputs(model.inputs, source), model.vocabulary.to_arrow()
+        self._kept = {name: source.type_of(name) for name in as_names(keep)}
+        self.columns = list(dict.fromkeys([*self.reader.columns, *self._kept]))
+
+        fields = [*self._kept.items()]
+        for output in self.outputs:
+            kind = self._classes.type if output == "prediction" else pa.float64()
+            fields += [(name, kind) for name in self._names(output)]
+        for rank in range(1, self.top_k + 1):
+            fields += [(f"top{rank}_class", self._classes.type), (f"top{rank}_proba", pa.float64())]
+        if not fields:
+            raise InputError("There is nothing to write. Name at least one output.")
+        if twice := [name for name, n in Counter(name for name, _ in fields).items() if n > 1]:
+            raise InputError(
+                f"The kept column {listing(twice)} has the name of an output. Rename it, or don't "
+                "keep it."
+            )
+        self.schema = pa.schema(fields)
+
+    @property
+    def values_per_row(self) -> int:
+        return max(self.reader.values_per_row, len(self.schema), len(self.model.classes))
+
+    def _names(self, output: str) -> list[str]:
+        if output in ("proba", "log_proba", "mahalanobis"):
+            return [f"{output}_{name}" for name in self.model.vocabulary.to_text()]
+        if output == "transform":
+            return [f"ld{i + 1}" for i in range(self.model.projection_form.classes)]
+        return ["nearest_distance" if output == "nearest" else output]
+
+    def _labels(self, numbers: NDArray[Any]) -> pa.Array:
+        return self._classes.take(arrow.wrap(numbers))
+
+    def decide(self, features: Features, output: int) -> tuple[NDArray[np.int64], Floats]:
+        return self.model.decide(features, output)
+
+    def __call__(self, batch: Batch) -> pa.RecordBatch:
+        model, wanted = self.model, set(self.outputs)
+        features = Features(batch, self.reader, model.categories)
+        if self.top_k or wanted & {"prediction", "proba"}:
+            best, proba = self.decide(
+                features, score.PROBA if self.top_k or "proba" in wanted else score.BEST
+            )
+        if wanted & {"mahalanobis", "nearest"}:
+            distances = features.score(model.density_form, score.DISTANCES)
+
+        matrices = {
+            "proba": lambda: proba,
+            "log_proba": lambda: features.score(model.posterior_form, score.LOG_PROBA),
+            "log_density": lambda: features.score(model.density_form, score.LOG_DENSITY),
+            "mahalanobis": lambda: distances,
+            "nearest": lambda: distances.min(axis=1, keepdims=True),
+            "transform": lambda: features.score(model.projection_form, score.COORDINATES),
+        }
+        columns = [to_arrow(batch.column(name), kind) for name, kind in self._kept.items()]
+        for output in self.outputs:
+            if output == "prediction":
+                columns.append(self._labels(best))
+            else:
+                columns += map(arrow.wrap, matrices[output]().T)
+        for ranked in _top(proba, self.top_k) if self.top_k else ():
+            columns += [self._labels(ranked), arrow.wrap(proba[np.arange(batch.rows), ranked])]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)

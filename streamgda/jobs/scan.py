@@ -1,0 +1,125 @@
+"""One pass over a source: its statistics, or a model."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+from streamgda.core import limits
+from streamgda.core.model import Model
+from streamgda.core.moments import MODES
+from streamgda.core.settings import Settings
+from streamgda.core.stats import Stats, gather
+from streamgda.errors import InputError, require_choice
+from streamgda.formats.source import Sizes
+from streamgda.jobs.checkpoint import Progress, locked
+from streamgda.jobs.engine import Engine
+from streamgda.jobs.plan import Labelled
+from streamgda.parquet.source import ParquetSource
+from streamgda.storage import PathLike
+
+_LARGE_STATE = 1 << 25  # bytes, from which threads share out the classes of each batch
+
+
+def scan(
+    source: Any,
+    label: Any,
+    *,
+    features: Sequence[str] | None = None,
+    exclude: Sequence[str] | None = None,
+    categorical: Sequence[str] | None = None,
+    weights: Any = None,
+    filters: Any = None,
+    scatter: str | Sequence[str] = "class",
+    missing: str = "error",
+    state: PathLike | None = None,
+    rebuild: bool = False,
+    expired: bool = False,
+    threads: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> Stats:
+    """The statistics of a source, in memory that doesn't grow with its rows.
+
+    Args:
+        source: Parquet files, folders, globs or URIs; a frame, dataset or Arrow stream; an array.
+        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        features: By default the numeric columns, other than the label, the weights, partition keys
+            and a saved pandas index.
+        exclude: Columns to leave out.
+        categorical: Columns whose values are counted, not taken as Gaussian.
+        weights: Frequencies, given like the label.
+        filters: Rows to read, as for `pyarrow.parquet.read_table`.
+        scatter: See `Stats`. Of several, the first is used unless `state` holds another.
+        missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
+        rebuild: Ignore what the state holds.
+        expired: Keep the rows of files that have vanished since the state counted them.
+        threads: By default, all cores.
+        client: A `distributed.Client`, whose workers then read the files.
+        progress: Show a bar on standard error.
+    """
+    scatters = [scatter] if isinstance(scatter, str) else list(scatter)
+    require_choice("scatter", scatters[0], MODES)
+    if state is None and (rebuild or expired):
+        raise InputError("rebuild and expired are about a state file. Name one with state=.")
+    data = Labelled.open(
+        source, label, features=features, exclude=exclude, categorical=categorical,
+        weights=weights, filters=filters, missing=missing,
+    )  # fmt: skip
+    engine, read = Engine(data.source, threads, client, progress), Progress(data.source)
+
+    with locked(state, data.source) as checkpoint:
+        total = checkpoint.load(data.options, scatters) if checkpoint and not rebuild else None
+        if total is None:
+            inputs, ledger = data.choose()
+            total = Stats.blank(scatters[0], inputs)
+            options = data.options if isinstance(data.source, ParquetSource) else None
+            total.ledger = replace(ledger, options=options)
+        else:
+            read.resume(total.ledger.files, expired)
+            total.ledger += data.unused(total.inputs)
+        recipe = data.recipe(total.inputs)
+        sizes, size = data.sizes(engine, recipe, total.scatter)
+        # A resumed scan must cut its work as before, to give the same bits.
+        sizes = Sizes(*total.ledger.sizes or sizes)
+        total.ledger = replace(total.ledger, sizes=list(sizes))
+
+        helpers = engine.cores if size > _LARGE_STATE and client is None else 1
+        work = partial(gather, total.scatter, recipe, threads=helpers)
+        with closing(engine.partials("Fitting", work, recipe.columns, sizes, size)) as partials:
+            for splits, stats in partials:
+                total += stats
+                del stats
+                read.advance(splits)
+                if checkpoint and checkpoint.is_due:
+                    total.ledger = replace(total.ledger, files=read.records())
+                    checkpoint.save(total)
+
+        limits.check_repeats(len(total.vocabulary), total.rows, data.label_title)
+        total.ledger = replace(total.ledger, files=read.records())
+        if checkpoint:
+            checkpoint.save(total)
+    return total
+
+
+def fit(source: Any, label: Any, kind: str = "lda", **options: Any) -> Model:
+    """`Model(scan(source, label), kind)`, with the options of both.
+
+    Unless `scatter` is given, only the statistics that this model needs are kept.
+    """
+    chosen = {f.name: options.pop(f.name) for f in fields(Settings) if f.name in options}
+    enough, scatter = Settings(kind, **chosen).scatters, options.pop("scatter", None)
+    if scatter in MODES and scatter not in enough:
+        raise InputError(
+            f'scatter="{scatter}" is too little for this model. Use scatter="{enough[0]}".'
+        )
+    stats = scan(source, label, scatter=scatter or enough, **options)
+    if not stats.vocabulary:
+        skipped = stats.ledger.unlabelled, sum(stats.ledger.incomplete.values())
+        raise InputError(
+            f"There are no rows to fit ({skipped[0]:,} unlabelled, {skipped[1]:,} incomplete). "
+            "Check the source, the label and the filters."
+        )
+    return Model(stats, kind, **chosen)

@@ -1,0 +1,88 @@
+"""From whatever a user passes to a `Source`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from streamgda.errors import InputError
+from streamgda.formats.batch import as_batch, is_frame, is_instance
+from streamgda.formats.source import (
+    MemorySource,
+    ReaderSource,
+    Source,
+    StreamSource,
+    index_columns,
+)
+from streamgda.parquet.source import ParquetSource
+from streamgda.storage import PATH_TYPES, Place
+
+
+def _from_dataset(dataset: Any, filters: Any, label: str | None) -> Source:
+    """Plain Parquet datasets are read as files: the scanner holds whole files in memory."""
+    import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
+
+    def scanned(columns: list[str]) -> Any:
+        return dataset.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1)
+
+    streamed = StreamSource(dataset.schema, scanned, filters)
+    plain = ds.ParquetFileFormat()
+    if not isinstance(dataset, ds.FileSystemDataset) or not dataset.format.equals(plain):
+        return streamed
+    try:
+        fragments = list(dataset.get_fragments())
+    except ValueError:  # It has a filter of its own.
+        return streamed
+    if not fragments or any(f.num_row_groups != f.metadata.num_row_groups for f in fragments):
+        return streamed
+    places = [Place(dataset.filesystem, fragment.path) for fragment in fragments]
+    values = {f.path: ds.get_partition_keys(f.partition_expression) for f in fragments}
+    keys = {key: streamed.type_of(key) for known in values.values() for key in known}
+    source = ParquetSource(places, filters, label, (keys, values))
+    source.types = {
+        name: source.types[name] for name in dataset.schema.names if name in source.types
+    }
+    return source
+
+
+def _from_lazy_frame(frame: Any, filters: Any) -> Source:
+    def collected(columns: list[str]) -> Any:
+        for part in frame.select(columns).collect_batches():
+            yield from pa.RecordBatchReader.from_stream(part)
+
+    return StreamSource(pa.table(frame.clear().collect()).schema, collected, filters)
+
+
+def open_source(
+    given: Any, filters: Any = None, *, find_nulls: bool = False, **vectors: Any
+) -> tuple[Source, list[str | None]]:
+    """The source, and the column for each of `vectors`: None, a name, or values for an array.
+
+    With `find_nulls`, footers are searched for nulls in labelled rows.
+    """
+    named = {role: v if isinstance(v, str) else None for role, v in vectors.items()}
+    label = named.get("label") if find_nulls else None
+    listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    is_arrow = isinstance(given, pa.Table | pa.RecordBatch)
+    source: Source
+    if isinstance(given, list | tuple) and not given:
+        raise InputError("The source is an empty list. Name at least one file.")
+    if all(isinstance(item, PATH_TYPES) for item in listed):
+        source = ParquetSource([Place.of(item) for item in listed], filters, label)
+    elif is_instance(given, "pyarrow.dataset", "Dataset"):
+        source = _from_dataset(given, filters, label)
+    elif is_instance(given, "polars", "LazyFrame"):
+        source = _from_lazy_frame(given, filters)
+    elif hasattr(given, "__arrow_c_stream__") and not (is_arrow or is_frame(given)):
+        source = ReaderSource(given, filters)
+    else:
+        batch = as_batch(given)
+        named = {r: v if v is None else batch.include(f"\0{r}", v) for r, v in vectors.items()}
+        schema = given.schema if is_arrow else pa.schema(dict.fromkeys(batch.columns, pa.null()))
+        source = MemorySource(batch, index_columns(schema), filters)
+    for role, column in named.items():
+        if column is not None:
+            source.type_of(column)
+        elif vectors[role] is not None:
+            raise InputError(f"With files or a stream, the {role} must be a column's name.")
+    return source, list(named.values())

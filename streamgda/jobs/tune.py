@@ -1,0 +1,198 @@
+"""Cross-validating a whole grid of models in two passes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamgda.core import limits
+from streamgda.core.metrics import ratio, row_losses
+from streamgda.core.model import Model
+from streamgda.core.moments import MODES, state_bytes
+from streamgda.core.rows import Recipe, Rows
+from streamgda.core.scoring import Features
+from streamgda.core.settings import Settings
+from streamgda.core.stats import Stats
+from streamgda.errors import InputError, require_choice
+from streamgda.formats import text
+from streamgda.formats.batch import Batch
+from streamgda.formats.labels import Vocabulary
+from streamgda.jobs.engine import Engine
+from streamgda.jobs.folds import Dealer, gather_folds, parts
+from streamgda.jobs.plan import Labelled
+from streamgda.kernels import score
+from streamgda.kernels.moments import Floats
+
+DEFAULT_GRID = {"pooling": [1.0, 0.75, 0.5, 0.25, 0.0], "shrinkage": [0.0, 0.01, 0.1, 0.5, 1.0]}
+METRICS = ("log_loss", "accuracy", "balanced_accuracy")
+Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    """Each candidate's mean and standard error over the folds, and the best, fitted on all rows."""
+
+    table: pa.Table
+    best: Model
+    best_index: int  # its row of the table
+    metric: str
+    folds: int
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON."""
+        facts = {"metric": self.metric, "folds": self.folds, "best_index": self.best_index}
+        return {**facts, "table": self.table.to_pylist(), "best": self.best.describe()}
+
+    def __repr__(self) -> str:
+        ranked = self.table.sort_by(
+            [(self.metric, "ascending" if self.metric == "log_loss" else "descending")]
+        )
+        header = [
+            "±" if name.endswith("_se") else name.replace("_", " ") for name in ranked.column_names
+        ]
+        return (
+            f"{len(ranked)} candidates in {self.folds} folds, best first (± standard error)\n\n"
+            f"{text.table(header, (list(row.values()) for row in ranked.to_pylist()))}\n\n"
+            f"Best by {self.metric.replace('_', ' ')}: {self.best!r}"
+        )
+
+
+def _candidates(grid: Grid) -> list[dict[str, Any]]:
+    candidates = []
+    for options in [grid] if isinstance(grid, Mapping) else grid:
+        for name in options:
+            require_choice("Each key of the grid", name, [field.name for field in fields(Settings)])
+        lists = [
+            v if isinstance(v, list | tuple | range | np.ndarray) else [v] for v in options.values()
+        ]
+        candidates += [dict(zip(options, values, strict=True)) for values in product(*lists)]
+    if not candidates:
+        raise InputError("The grid has no candidates. Give each option at least one value.")
+    return candidates
+
+
+def _settings_columns(candidates: list[dict[str, Any]]) -> dict[str, pa.Array]:
+    columns = {}
+    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
+        values = [candidate.get(name) for candidate in candidates]
+        try:
+            columns[name] = pa.array(values)
+        except (pa.ArrowException, TypeError):  # such as numbers beside "auto"
+            columns[name] = pa.array([None if v is None else str(v) for v in values])
+    return columns
+
+
+def _score_folds(
+    models: Mapping[int, Sequence[Model]],
+    classes: Vocabulary,
+    recipe: Recipe,
+    dealer: Dealer,
+    batches: Iterable[Batch],
+) -> Floats:
+    """(folds, candidates, K + 1): the weight that is right in each class, then the loss."""
+    sums = np.zeros((dealer.count, len(next(iter(models.values()))), len(classes) + 1))
+    for batch in batches:
+        rows = Rows(batch, recipe)
+        counted, truths = rows.labels.codes >= 0, classes.slots_of(rows.labels, "The label")
+        if (counted & (truths < 0)).any():
+            raise InputError("The source changed between the two passes. Tune on fixed data.")
+        folds = np.where(counted, dealer.folds(batch), dealer.count)
+        for fold, part in parts(batch, folds):
+            if fold not in models:
+                continue
+            first, chosen = models[fold][0], folds == fold
+            features = Features(part, recipe.reader, first.categories)
+            weights = np.ones(part.rows) if rows.weights is None else rows.weights[chosen]
+            truth = truths[chosen]
+            own = first.vocabulary.find(list(classes.slots)).astype(np.int32)[truth]
+            for model, line in zip(models[fold], sums[fold], strict=True):
+                best, log_proba = model.decide(features, score.LOG_PROBA)
+                line[:-1] += np.bincount(truth, weights * (best == own), len(classes))
+                line[-1] += np.sum(row_losses(log_proba, own) * weights)
+    return sums
+
+
+def _summarise(sums: Floats, supports: Floats) -> dict[str, Floats]:
+    """Means and standard errors over the folds, from their (folds, K) class weights."""
+    right, totals = sums[..., :-1], supports.sum(axis=1, keepdims=True)
+    recalls = ratio(right, np.broadcast_to(supports[:, None], right.shape)).sum(axis=2)
+    by_fold = sums[..., -1] / totals, right.sum(axis=2) / totals
+    balanced = recalls / np.count_nonzero(supports, axis=1, keepdims=True)
+    columns = {}
+    for name, values in zip(METRICS, (*by_fold, balanced), strict=True):
+        columns[name] = values.mean(axis=0)
+        columns[f"{name}_se"] = values.std(axis=0, ddof=1) / np.sqrt(len(values))
+    return columns
+
+
+def tune(
+    source: Any,
+    label: Any,
+    *,
+    folds: int = 5,
+    groups: Any = None,
+    seed: int = 0,
+    grid: Grid | None = None,
+    metric: str = "log_loss",
+    threads: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+    **options: Any,
+) -> Tuning:
+    """K-fold cross-validation: one pass gathers each fold's statistics, and one scores them.
+
+    Args:
+        groups: A column, given like the label, whose equal values share a fold.
+        grid: Lists of values for `Model`'s options, or several such grids. By default pooling by
+            shrinkage, with LDA, QDA and naive Bayes at the corners.
+        metric: "log_loss", "accuracy" or "balanced_accuracy", to choose the best by.
+        options: features, exclude, categorical, weights, filters and missing, as for `scan`.
+    """
+    require_choice("metric", metric, METRICS)
+    if not 2 <= folds <= 1000:
+        raise InputError(f"folds must be from 2 to 1,000, not {folds}.")
+    candidates = _candidates(DEFAULT_GRID if grid is None else grid)
+    needs = [Settings(**candidate).scatters for candidate in candidates]
+    scatter = next(name for name in needs[0] if all(name in enough for enough in needs))
+    data = Labelled.open(source, label, groups=groups, **options)
+    if not data.source.is_repeatable:
+        raise InputError(
+            "tune reads its source twice, and this one can be read only once. Write it to Parquet, "
+            "or read it into a table."
+        )
+    engine, (inputs, ledger) = Engine(data.source, threads, client, progress), data.choose()
+    recipe = data.recipe(inputs)
+    sizes, size = data.sizes(engine, recipe, scatter)
+    what = f"{len(candidates) * folds:,} models"
+    shape = len(inputs.features), data.count_classes()
+    models_size = folds * sum(state_bytes(MODES[enough[0]], *shape) for enough in needs)
+    limits.check_memory(
+        models_size // 2, what, "Use a smaller grid, fewer folds or fewer features."
+    )
+    columns = list(dict.fromkeys([*recipe.columns, *filter(None, [data.groups])]))
+
+    work = partial(gather_folds, scatter, recipe, Dealer(folds, seed, data.groups))
+    dealer, gathered = engine.total("Gathering", work, columns, sizes, size * folds).finish()
+    held = {fold: stats for fold, stats in gathered.items() if stats.vocabulary}
+    if len(held) < 2:
+        raise InputError("Too few rows or groups to fill two folds. Check the label and filters.")
+    total = sum(gathered.values(), Stats(scatter))
+    total.ledger = ledger + total.ledger
+    classes = total.vocabulary.sorted()[0]
+
+    models, supports = {}, np.zeros((len(held), len(classes)))
+    for (fold, own), support in zip(held.items(), supports, strict=True):
+        others = sum((stats for stats in held.values() if stats is not own), Stats(scatter))
+        models[fold] = [Model.quietly(others, **candidate) for candidate in candidates]
+        support[classes.find(list(own.vocabulary.sorted()[0].slots))] = own.counts
+    scoring = partial(_score_folds, models, classes, recipe, dealer)
+    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)))
+    results = _summarise(engine.total("Scoring", scoring, columns, sizes)[list(held)], supports)
+
+    best = int(np.argmin(results[metric]) if metric == "log_loss" else np.argmax(results[metric]))
+    table = pa.table({**_settings_columns(candidates), **results})
+    return Tuning(table, Model(total, **candidates[best]), best, metric, len(held))

@@ -1,0 +1,1 @@
+"""Compiled loops: serial, free of the GIL, and allocating nothing."""

@@ -1,0 +1,278 @@
+"""Scoring rows, a strip at a time: centre, measure each class's distance, then normalise."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.kernels.compiler import inline, kernel, routine
+from streamgda.kernels.elementary import exp, log1p
+from streamgda.kernels.form import (
+    DIAGONAL,
+    LINEAR,
+    PANEL,
+    REGISTERS,
+    STRIP,
+    WHITENED,
+    Form,
+    floats_at,
+)
+from streamgda.kernels.marginal import marginalise
+from streamgda.kernels.simd import (
+    LANES,
+    Pack,
+    Pointer,
+    add_squares,
+    aligned,
+    fma,
+    if_less,
+    lane_sum,
+    load,
+    outer_add,
+    pointer,
+    pointer_at,
+    prefetch,
+    splat,
+    store,
+    store_first,
+)
+from streamgda.kernels.tiles import (
+    ADDRESS,
+    BAND_SIZE,
+    LARGEST,
+    ROW_STEP,
+    Layout,
+    lies_by_rows,
+    padded,
+    read_columns,
+    transpose,
+)
+
+# What to write. DISTANCES is q itself; COORDINATES is q too, but NaN for an incomplete row.
+PROBA, LOG_PROBA, LOG_DENSITY, BEST, DISTANCES, COORDINATES = range(6)
+
+_SUMS = PANEL * REGISTERS
+_DEPTH = 64  # features of a strip that stay in the first-level cache while classes pass over them
+
+
+@inline
+def _product(sums: Pack, panel: Pointer, y: Pointer, start: int, stop: int) -> Pack:
+    """Add features start to stop of panel·y."""
+    for j in range(start, stop):
+        sums = outer_add(sums, panel + j * PANEL, load(y + j * STRIP, REGISTERS))
+    return sums
+
+
+@inline
+def _fetch(ahead: Pointer, lines: int) -> Pointer:
+    """Ask for part of the next strip, so that memory works while the arithmetic does."""
+    for line in range(lines):
+        prefetch(ahead + line * LANES)
+    return ahead + lines * LANES
+
+
+@routine
+def _linear(form: Form, y: Pointer, q: Pointer, ahead: Pointer, lines: int) -> None:
+    width, classes = form.width, form.classes
+    share = -(-lines // (-(-classes // PANEL) * max(1, -(-width // _DEPTH))))
+    for k in range(padded(classes)):
+        store(q + k * STRIP, splat(floats_at(form.constants)[k], REGISTERS))
+    for start in range(0, width, _DEPTH):
+        for k in range(0, classes, PANEL):
+            ahead = _fetch(ahead, share)
+            panel, sums = floats_at(form.matrix) + k * width, load(q + k * STRIP, _SUMS)
+            store(q + k * STRIP, _product(sums, panel, y, start, min(start + _DEPTH, width)))
+
+
+@routine
+def _diagonal(form: Form, y: Pointer, q: Pointer, ahead: Pointer, lines: int) -> None:
+    width, share = form.width, -(-lines // -(-form.classes // 2))
+    for k in range(0, form.classes, 2):
+        ahead = _fetch(ahead, share)
+        scales, shifts = floats_at(form.scales) + k * width, floats_at(form.shifts) + k * width
+        first = second = splat(0.0, REGISTERS)
+        for j in range(width):
+            values = load(y + j * STRIP, REGISTERS)
+            first = add_squares(first, fma(values, scales[j], shifts[j]))
+            second = add_squares(second, fma(values, scales[width + j], shifts[width + j]))
+        store(q + k * STRIP, first)
+        store(q + (k + 1) * STRIP, second)
+
+
+@routine
+def _whiten(form: Form, y: Pointer, z: Pointer) -> None:
+    panel = floats_at(form.matrix)
+    for i in range(0, form.width, PANEL):
+        stop = min(i + PANEL, form.width)
+        store(z + i * STRIP, _product(splat(0.0, _SUMS), panel, y, 0, stop))
+        panel = panel + stop * PANEL
+
+
+@routine
+def _per_class(form: Form, y: Pointer, z: Pointer, q: Pointer, ahead: Pointer, lines: int) -> None:
+    width, panel, share = form.width, floats_at(form.matrix), -(-lines // form.classes)
+    for k in range(form.classes):
+        ahead = _fetch(ahead, share)
+        shifts, distance = floats_at(form.shifts) + k * width, splat(0.0, REGISTERS)
+        for i in range(0, width, PANEL):
+            stop = min(i + PANEL, width)
+            for j in range(i, stop):
+                store(z + j * STRIP, load(y + j * STRIP, REGISTERS) + shifts[j])
+            distance = add_squares(distance, _product(splat(0.0, _SUMS), panel, z, 0, stop))
+            panel = panel + stop * PANEL
+        store(q + k * STRIP, distance)
+
+
+@routine
+def _add_levels(
+    form: Form, levels: NDArray[np.int32], start: int, count: int, q: Pointer, spare: Pointer
+) -> None:
+    """Take twice the log-likelihood of each row's categorical values from q."""
+    whole = padded(form.classes)
+    for k in range(0, whole, LANES):
+        for i in range(count):
+            total = splat(0.0, 1)
+            for column in range(len(levels)):
+                total += load(floats_at(form.levels) + (levels[column, start + i] * whole + k), 1)
+            store(spare + i * LANES, total)
+        turned = spare + STRIP * LANES
+        transpose(spare, LANES, count, LANES, turned, STRIP)
+        for j in range(0, LANES * STRIP, STRIP):
+            place = q + (k * STRIP + j)
+            store(place, fma(load(turned + j, REGISTERS), -2.0, load(place, REGISTERS)))
+
+
+@routine
+def normalise(form: Form, output: int, q: Pointer, best: Pointer) -> None:
+    """Turn q into the output in place, and leave each row's most probable class in `best`."""
+    classes, top = form.classes, splat(-np.inf, REGISTERS)
+    winner = splat(0.0, REGISTERS)
+    for k in range(classes):
+        deviance = load(q + k * STRIP, REGISTERS) + floats_at(form.normalisers)[k]
+        joint = fma(deviance, -0.5, floats_at(form.log_priors)[k])
+        store(q + k * STRIP, joint)
+        winner = if_less(top, joint, float(k), winner)
+        top = if_less(top, joint, joint, top)
+    store(best, winner)
+    if output == BEST:
+        return
+
+    # The winner's 1 is kept out of the sum, so that a log-probability near 0 keeps its digits.
+    others = splat(0.0, REGISTERS)
+    for k in range(classes):
+        below = load(q + k * STRIP, REGISTERS) - top
+        ratio, gap = exp(below), winner - float(k)
+        others += if_less(0.0, gap * gap, ratio, 0.0)
+        store(q + k * STRIP, ratio if output == PROBA else below)
+    if output == PROBA:
+        share = 1.0 / (others + 1.0)
+        for k in range(classes):
+            store(q + k * STRIP, load(q + k * STRIP, REGISTERS) * share)
+        return
+    excess = log1p(others)
+    if output == LOG_DENSITY:
+        store(q, top + excess)
+    else:
+        for k in range(classes):
+            store(q + k * STRIP, load(q + k * STRIP, REGISTERS) - excess)
+
+
+@inline
+def _flag_unsound(q: Pointer, classes: int, flags: Pointer) -> bool:
+    """Set flags to NaN in lanes whose q isn't finite, as after any missing or infinite value."""
+    total = splat(0.0, REGISTERS)
+    for k in range(classes):
+        total += load(q + k * STRIP, REGISTERS)
+    store(flags, total * 0.0)
+    return bool(np.isnan(lane_sum(total * 0.0)))
+
+
+@inline
+def _is_merely_incomplete(column: Pointer, width: int) -> bool:
+    incomplete = huge = False
+    for j in range(width):
+        incomplete |= np.isnan(column[j * STRIP])
+        huge |= abs(column[j * STRIP]) > 2 * LARGEST
+    return incomplete and not huge
+
+
+@inline
+def write_strip(
+    q: Pointer, columns: int, rows: int, out: Pointer, row_step: int, column_step: int
+) -> None:
+    """Copy results to a matrix, one of whose steps is 1."""
+    if row_step == 1:
+        for k in range(columns):
+            for i in range(0, rows, LANES):
+                store_first(out + (k * column_step + i), load(q + k * STRIP + i, 1), rows - i)
+    else:
+        transpose(q, STRIP, columns, rows, out, row_step)
+
+
+def scratch_size(width: int, classes: int) -> int:
+    """Floats that `score` needs for complete rows."""
+    return LANES + BAND_SIZE + STRIP * (2 + 3 * padded(width) + padded(classes))
+
+
+@kernel
+def score(
+    forms: NDArray[np.void], layout: Layout, count: int, levels: NDArray[np.int32], output: int,
+    out: int, row_step: int, column_step: int, best_out: int, scratch: NDArray[np.float64],
+) -> int:  # fmt: skip
+    """Write `output` for `count` rows to the address `out`.
+
+    `levels` has each categorical column's lines in the form's table. Unless `best_out` is 0, the
+    most probable classes go there as int64. Returns `count`, or else the first row that can't be
+    scored: it is out of range, or it is incomplete and the form isn't ready for that.
+    """
+    form = forms[0]
+    width, classes, whole = form.width, form.classes, padded(form.width)
+    best = aligned(pointer(scratch))
+    flags, q = best + STRIP, best + 2 * STRIP
+    y = q + padded(classes) * STRIP
+    z, spare = y + whole * STRIP, y + 2 * whole * STRIP
+    missing, work = pointer_at(spare, np.int64), spare + (BAND_SIZE + whole * STRIP)
+    columns = 0 if output == BEST else 1 if output == LOG_DENSITY else classes
+    step = layout[0, ROW_STEP]
+    lines = min(step, 16 * width) * STRIP // 64 if lies_by_rows(layout) else 0
+
+    for start in range(0, count, STRIP):
+        rows = min(STRIP, count - start)
+        if rows < STRIP:
+            for j in range(width):
+                store(y + j * STRIP, splat(0.0, REGISTERS))
+        read_columns(layout, width, start, rows, y, STRIP, spare)
+        for j in range(width):
+            store(y + j * STRIP, load(y + j * STRIP, REGISTERS) - floats_at(form.centre)[j])
+
+        ahead = floats_at(layout[0, ADDRESS] + (start + STRIP) * step)
+        if form.family == LINEAR:
+            _linear(form, y, q, ahead, lines)
+        elif form.family == DIAGONAL:
+            _diagonal(form, y, q, ahead, lines)
+        elif form.family == WHITENED:
+            _whiten(form, y, z)
+            _diagonal(form, z, q, ahead, lines)
+        else:
+            _per_class(form, y, z, q, ahead, lines)
+
+        if _flag_unsound(q, classes, flags):
+            for i in range(rows):
+                if not np.isnan(flags[i]):
+                    continue
+                if not (form.units and _is_merely_incomplete(y + i, width)):
+                    return start + i
+                if output != COORDINATES:
+                    marginalise(form, y + i, output != DISTANCES, q + i, work, missing)
+            if output != COORDINATES and _flag_unsound(q, classes, flags):
+                for i in range(rows):
+                    if np.isnan(flags[i]):
+                        return start + i
+
+        if output < DISTANCES:
+            if len(levels):
+                _add_levels(form, levels, start, rows, q, spare)
+            normalise(form, output, q, best)
+        write_strip(q, columns, rows, floats_at(out) + start * row_step, row_step, column_step)
+        if best_out:
+            for i in range(rows):
+                pointer_at(best_out, np.int64)[start + i] = np.int64(best[i])
+    return count

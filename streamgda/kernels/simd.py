@@ -1,0 +1,335 @@
+"""Pointers and explicit vectors for Numba.
+
+A `Pack` is a fixed number of registers of eight float64 lanes. Arithmetic is lane by lane, and a
+float operand is broadcast. LLVM splits the registers on processors with narrower ones, so the order
+of every sum is set by the source and not by the machine.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing import signature as signature_of
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Pack: TypeAlias = Any
+Pointer: TypeAlias = Any
+Typed: TypeAlias = tuple[Any, Callable[..., Any]] | None
+
+LANES = 8
+# Whether 32 full-width registers exist. It sets how many sums a loop keeps in flight.
+WIDE = "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+
+_DOUBLE, _INT, _LONG = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_REGISTER, _BITS = ir.VectorType(_DOUBLE, LANES), ir.VectorType(_LONG, LANES)
+
+
+class _PackType(types.Type):
+    def __init__(self, registers: int) -> None:
+        self.registers = registers
+        super().__init__(f"Pack{registers}")
+
+
+@register_model(_PackType)
+class _PackModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: _PackType) -> None:
+        super().__init__(manager, pack, ir.ArrayType(_REGISTER, pack.registers))
+
+
+def _split(builder: Any, pack: Any) -> list[Any]:
+    return [builder.extract_value(pack, i) for i in range(pack.type.count)]
+
+
+def _join(builder: Any, registers: Iterable[Any]) -> Any:
+    return cgutils.pack_array(builder, list(registers))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, LANES)(list(lanes)))
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
+    return _shuffle(builder, vector, vector, [0] * LANES)
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "llvm.fmuladd.v8f64", _REGISTER, a, b, c)
+
+
+def _register_at(builder: Any, pointer: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), _REGISTER.as_pointer())
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _BITS(list(range(LANES))), _broadcast(builder, count))
+
+
+# Pointers. Whoever calls a kernel keeps the memory behind them alive.
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Typed:
+    """The first element of a contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def pointer_at(_: Any, address: Any, element: Any) -> Typed:
+    """An integer address, or another pointer, as a pointer to `element`, a NumPy scalar type."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convert = builder.bitcast if isinstance(address, types.CPointer) else builder.inttoptr
+        return convert(values[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(element.instance_type)(address, element), emit
+
+
+@intrinsic
+def aligned(_: Any, start: Any) -> Typed:
+    """The first cache line boundary from `start` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.add(builder.ptrtoint(values[0], _LONG), _LONG(63))
+        return builder.inttoptr(builder.and_(address, _LONG(-64)), values[0].type)
+
+    return start(start), emit
+
+
+@type_callable(operator.add)
+def _type_advance(_: Any) -> Any:
+    def typer(start: Any, offset: Any) -> Any:
+        if isinstance(start, types.CPointer) and isinstance(offset, types.Integer):
+            return start
+        return None
+
+    return typer
+
+
+@lower_builtin(operator.add, types.CPointer, types.Integer)
+def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    offset = context.cast(builder, values[1], signature.args[1], types.int64)
+    return builder.gep(values[0], [offset])
+
+
+@intrinsic
+def prefetch(_: Any, start: Any) -> Typed:
+    """Ask for a cache line. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = builder.bitcast(values[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(2), _INT(1))
+
+    return types.void(start), emit
+
+
+# Moving packs.
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, registers: Any) -> Typed:
+    """`value` in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _join(builder, [_broadcast(builder, values[0])] * registers.literal_value)
+
+    return _PackType(registers.literal_value)(types.float64, registers), emit
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, start: Any, registers: Any) -> Typed:
+    """Consecutive values from memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offsets = range(0, registers.literal_value * LANES, LANES)
+        places = [_register_at(builder, values[0], _LONG(offset)) for offset in offsets]
+        return _join(builder, (builder.load(place, align=1) for place in places))
+
+    return _PackType(registers.literal_value)(start, registers), emit
+
+
+@intrinsic
+def store(_: Any, start: Any, pack: Any) -> Typed:
+    """Consecutive values to memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for i, register in enumerate(_split(builder, values[1])):
+            builder.store(register, _register_at(builder, values[0], _LONG(i * LANES)), align=1)
+
+    return types.void(start, pack), emit
+
+
+@intrinsic
+def load_first(_: Any, start: Any, count: Any) -> Typed:
+    """One register that holds `count` values, then zeros. Memory past them is not touched."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place, mask = _register_at(builder, values[0], _LONG(0)), _first_lanes(builder, values[1])
+        name = "llvm.masked.load.v8f64.p0"
+        register = _call(builder, name, _REGISTER, place, _INT(1), mask, _REGISTER(None))
+        return _join(builder, [register])
+
+    return _PackType(1)(start, types.int64), emit
+
+
+@intrinsic
+def store_first(_: Any, start: Any, pack: Any, count: Any) -> Typed:
+    """The first `count` lanes of one register to memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place, mask = _register_at(builder, values[0], _LONG(0)), _first_lanes(builder, values[2])
+        [register] = _split(builder, values[1])
+        _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), register, place, _INT(1), mask)
+
+    return types.void(start, pack, types.int64), emit
+
+
+@intrinsic
+def transposed(_: Any, square: Any) -> Typed:
+    """The transpose of a tuple of eight registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = [_split(builder, pack)[0] for pack in _split(builder, values[0])]
+        for span in (1, 2, 4):  # Swap the off-diagonal blocks of each size.
+            upper = [LANES + j - span if j & span else j for j in range(LANES)]
+            lower = [LANES + j if j & span else j + span for j in range(LANES)]
+            rows = [
+                _shuffle(builder, rows[i & ~span], rows[i | span], lower if i & span else upper)
+                for i in range(LANES)
+            ]
+        return _join(builder, (_join(builder, [row]) for row in rows))
+
+    return square(square), emit
+
+
+# Arithmetic.
+
+
+def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that applies `operation` to matching registers, broadcasting scalar operands."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [
+            _split(builder, value)
+            if isinstance(kind, _PackType)
+            else [_broadcast(builder, context.cast(builder, value, kind, types.float64))]
+            * signature.return_type.registers
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return _join(builder, (operation(builder, *row) for row in zip(*operands, strict=True)))
+
+    return emit
+
+
+def _pack_among(*operands: Any) -> _PackType | None:
+    return next((operand for operand in operands if isinstance(operand, _PackType)), None)
+
+
+for _operators, _instruction in (
+    ((operator.add, operator.iadd), ir.IRBuilder.fadd),
+    ((operator.sub, operator.isub), ir.IRBuilder.fsub),
+    ((operator.mul, operator.imul), ir.IRBuilder.fmul),
+    ((operator.truediv,), ir.IRBuilder.fdiv),
+):
+    for _operator in _operators:
+        type_callable(_operator)(lambda _: lambda a, b: _pack_among(a, b))
+        for _pair in ((_PackType, _PackType), (_PackType, types.Float), (types.Float, _PackType)):
+            lower_builtin(_operator, *_pair)(_lanewise(_instruction))
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
+    """a·b + c."""
+    return signature_of(_pack_among(a, b, c), a, b, c), _lanewise(_multiply_add)
+
+
+@intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Typed:
+    """`then` in the lanes where a < b, `otherwise` in the rest and where either is NaN."""
+
+    def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return signature_of(_pack_among(a, b), a, b, then, otherwise), _lanewise(choose)
+
+
+@intrinsic
+def power_of_two(_: Any, pack: Any) -> Typed:
+    """2**n for whole numbers n from -1022 to 1023."""
+
+    def build(builder: Any, register: Any) -> Any:
+        # Adding 2**52 leaves the biased exponent in the lowest bits.
+        biased = builder.fadd(register, _REGISTER([2.0**52 + 1023] * LANES))
+        bits = builder.shl(builder.bitcast(biased, _BITS), _BITS([52] * LANES))
+        return builder.bitcast(bits, _REGISTER)
+
+    return pack(pack), _lanewise(build)
+
+
+@intrinsic
+def exponent(_: Any, pack: Any) -> Typed:
+    """floor(log2(x)) of positive normal numbers."""
+
+    def extract(builder: Any, register: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(register, _BITS), _BITS([52] * LANES))
+        return builder.sitofp(builder.sub(biased, _BITS([1023] * LANES)), _REGISTER)
+
+    return pack(pack), _lanewise(extract)
+
+
+@intrinsic
+def outer_add(_: Any, sums: Any, scalars: Any, pack: Any) -> Typed:
+    """Add scalars[i]·pack to the i-th pack-sized part of `sums`: one step of a matrix product."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors, results = _split(builder, values[2]), []
+        for i, total in enumerate(_split(builder, values[0])):
+            part, register = divmod(i, pack.registers)
+            scalar = _broadcast(builder, builder.load(builder.gep(values[1], [_LONG(part)])))
+            results.append(_multiply_add(builder, scalar, factors[register], total))
+        return _join(builder, results)
+
+    return sums(sums, scalars, pack), emit
+
+
+@intrinsic
+def add_squares(_: Any, sums: Any, parts: Any) -> Typed:
+    """Add to `sums` the square of each sums-sized part of `parts`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        totals = _split(builder, values[0])
+        for i, register in enumerate(_split(builder, values[1])):
+            place = i % sums.registers
+            totals[place] = _multiply_add(builder, register, register, totals[place])
+        return _join(builder, totals)
+
+    return sums(sums, parts), emit
+
+
+@intrinsic
+def lane_sum(_: Any, pack: Any) -> Typed:
+    """The sum of all lanes, added pairwise."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, *others = _split(builder, values[0])
+        for register in others:
+            total = builder.fadd(total, register)
+        for span in (4, 2, 1):
+            swapped = _shuffle(builder, total, total, [j ^ span for j in range(LANES)])
+            total = builder.fadd(total, swapped)
+        return builder.extract_element(total, _INT(0))
+
+    return types.float64(pack), emit

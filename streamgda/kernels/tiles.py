@@ -1,0 +1,226 @@
+"""Reading numbers of any type and layout into float64 tiles.
+
+A *layout* is an int64 table that says where a block's values lie: either one line for a whole
+strided matrix, or one line for each column. Types are told apart at run time, so that one compiled
+kernel serves them all.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from streamgda.kernels.compiler import inline, kernel, routine
+from streamgda.kernels.simd import (
+    LANES,
+    Pointer,
+    Typed,
+    aligned,
+    if_less,
+    lane_sum,
+    load_first,
+    pointer,
+    pointer_at,
+    prefetch,
+    splat,
+    store_first,
+    transposed,
+)
+
+ADDRESS, TYPE, ROW_STEP, COLUMN_STEP = range(4)  # the fields of a layout; steps are in bytes
+_CODES = ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")
+TYPES = {np.dtype(code): i for i, code in enumerate(_CODES)}
+FLOAT64 = 0
+
+LARGEST = 1e140  # Squares of larger values, summed over many rows, could overflow.
+SOUND, MISSING, OUT_OF_RANGE = range(3)
+
+_BAND = 128  # rows read from a column at a time
+BAND_SIZE = LANES * _BAND
+
+Layout = NDArray[np.int64]
+
+
+@inline
+def padded(count: int) -> int:
+    """`count` rounded up to whole registers."""
+    return (count + LANES - 1) // LANES * LANES
+
+
+@intrinsic
+def _cast_values(_: Any, address: Any, code: Any, step: Any, count: Any, out: Any) -> Typed:
+    """A switch on the type, with a vector loop and a scalar loop in each case."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, code, step, count, out = values
+        long = address.type
+
+        def copy(number: Any, lanes: int, start: Any, stop: Any) -> None:
+            source = ir.VectorType(context.get_value_type(number), lanes)
+            target = ir.VectorType(ir.DoubleType(), lanes)
+            with cgutils.for_range_slice(builder, start, stop, long(lanes)) as (i, _):
+                place = builder.add(address, builder.mul(i, step))
+                vector = builder.load(builder.inttoptr(place, source.as_pointer()), align=1)
+                if isinstance(number, types.Integer):
+                    vector = (builder.sitofp if number.signed else builder.uitofp)(vector, target)
+                elif number != types.float64:
+                    vector = builder.fpext(vector, target)
+                place = builder.bitcast(builder.gep(out, [i]), target.as_pointer())
+                builder.store(vector, place, align=1)
+
+        done = builder.append_basic_block()
+        switch = builder.switch(code, done)
+        for dtype, case in TYPES.items():
+            block = builder.append_basic_block()
+            switch.add_case(long(case), block)
+            builder.position_at_end(block)
+            contiguous = builder.icmp_signed("==", step, long(dtype.itemsize))
+            whole = builder.select(contiguous, builder.and_(count, long(-LANES)), long(0))
+            copy(from_dtype(dtype), LANES, long(0), whole)
+            copy(from_dtype(dtype), 1, whole, count)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    return types.void(types.int64, types.int64, types.int64, types.int64, out), emit
+
+
+@routine
+def _convert(address: int, code: int, step: int, count: int, out: Pointer) -> None:
+    _cast_values(address, code, step, count, out)
+
+
+@routine
+def transpose(
+    source: Pointer, source_step: int, lines: int, length: int, out: Pointer, out_step: int
+) -> None:
+    """out[j·out_step + i] = source[i·source_step + j], for i < lines and j < length."""
+    for i in range(0, lines, LANES):
+        height = min(LANES, lines - i)
+        for j in range(0, length, LANES):
+            width, last = min(LANES, length - j), height - 1
+            corner, target = source + (i * source_step + j), out + (j * out_step + i)
+            square = transposed(
+                (
+                    load_first(corner, width),
+                    load_first(corner + min(1, last) * source_step, width),
+                    load_first(corner + min(2, last) * source_step, width),
+                    load_first(corner + min(3, last) * source_step, width),
+                    load_first(corner + min(4, last) * source_step, width),
+                    load_first(corner + min(5, last) * source_step, width),
+                    load_first(corner + min(6, last) * source_step, width),
+                    load_first(corner + last * source_step, width),
+                )
+            )
+            for line in range(LANES):
+                if line < width:
+                    store_first(target + line * out_step, square[line], height)
+
+
+@inline
+def lies_by_rows(layout: Layout) -> bool:
+    """Whether neighbours in a row are closer than neighbours in a column."""
+    return 0 < abs(layout[0, COLUMN_STEP]) <= abs(layout[0, ROW_STEP])
+
+
+@inline
+def is_plain(layout: Layout) -> bool:
+    """Whether rows can be used where they lie."""
+    contiguous = layout[0, COLUMN_STEP] == 8 and layout[0, ROW_STEP] % 8 == 0
+    return bool(contiguous and layout[0, TYPE] == FLOAT64)
+
+
+@routine
+def _read_columns(
+    layout: Layout, first: int, columns: int, start: int, count: int, out: Pointer, out_step: int
+) -> None:
+    for j in range(first, first + columns):
+        line = min(j, len(layout) - 1)
+        step = layout[line, ROW_STEP]
+        address = layout[line, ADDRESS] + j * layout[line, COLUMN_STEP] + start * step
+        # The processor follows only a few streams by itself.
+        for ahead in range(count * step, 2 * count * step, max(64, step)):
+            prefetch(pointer_at(address + ahead, np.uint8))
+        _convert(address, layout[line, TYPE], step, count, out + (j - first) * out_step)
+
+
+@routine
+def read_rows(
+    layout: Layout, width: int, start: int, count: int, spare: Pointer
+) -> tuple[Pointer, int]:
+    """Rows as contiguous float64, and the step between them.
+
+    They are copied only if need be, to `spare`, which holds BAND_SIZE + count·width values.
+    """
+    row_step, column_step = layout[0, ROW_STEP], layout[0, COLUMN_STEP]
+    address = layout[0, ADDRESS] + start * row_step
+    if is_plain(layout):
+        return pointer_at(address, np.float64), row_step // 8
+    band, rows = spare, spare + BAND_SIZE
+    if not lies_by_rows(layout):
+        for i in range(0, count, _BAND):
+            for j in range(0, width, LANES):
+                height, columns = min(_BAND, count - i), min(LANES, width - j)
+                _read_columns(layout, j, columns, start + i, height, band, _BAND)
+                transpose(band, _BAND, columns, height, rows + (i * width + j), width)
+    elif row_step == width * column_step:
+        _convert(address, layout[0, TYPE], column_step, count * width, rows)
+    else:
+        for i in range(count):
+            _convert(address + i * row_step, layout[0, TYPE], column_step, width, rows + i * width)
+    return rows, width
+
+
+@inline
+def read_columns(
+    layout: Layout, width: int, start: int, count: int, out: Pointer, out_step: int, spare: Pointer
+) -> None:
+    """Copy rows to `out` feature by feature. `spare` is as for `read_rows`."""
+    if lies_by_rows(layout):
+        rows, step = read_rows(layout, width, start, count, spare)
+        transpose(rows, step, count, width, out, out_step)
+    else:
+        _read_columns(layout, 0, width, start, count, out, out_step)
+
+
+@kernel
+def copy_rows(layout: Layout, out: NDArray[np.float64], scratch: NDArray[np.float64]) -> None:
+    """Fill a C-ordered matrix."""
+    count, width = out.shape
+    for start in range(0, count, _BAND):
+        height = min(_BAND, count - start)
+        rows, step = read_rows(layout, width, start, height, aligned(pointer(scratch)))
+        for i in range(height):
+            for j in range(0, width, LANES):
+                values = load_first(rows + (i * step + j), width - j)
+                store_first(pointer(out) + ((start + i) * width + j), values, width - j)
+
+
+@kernel
+def grade_rows(
+    layout: Layout, width: int, grades: NDArray[np.uint8], scratch: NDArray[np.float64]
+) -> int:
+    """Grade each row SOUND, MISSING or, which is worse, OUT_OF_RANGE. Returns the worst grade."""
+    worst = SOUND
+    for start in range(0, len(grades), _BAND):
+        height = min(_BAND, len(grades) - start)
+        rows, step = read_rows(layout, width, start, height, aligned(pointer(scratch)))
+        for i in range(height):
+            unsound = huge = splat(0.0, 1)
+            for j in range(0, width, LANES):
+                values = load_first(rows + (i * step + j), width - j)
+                square = values * values
+                unsound += if_less(square, np.inf, 0.0, 1.0)
+                huge += if_less(LARGEST**2, square, 1.0, 0.0)
+            grade = OUT_OF_RANGE if lane_sum(huge) else int(lane_sum(unsound) > 0)
+            grades[start + i] = grade
+            worst = max(worst, grade)
+    return worst
+
+
+def scratch_for(width: int, rows: int) -> NDArray[np.float64]:
+    """Room for `copy_rows` or `grade_rows`."""
+    return np.empty(LANES + BAND_SIZE + min(rows, _BAND) * width)

@@ -1,0 +1,1 @@
+"""Finding Parquet files, checking their footers, reading them in bounded memory, and writing."""

@@ -1,0 +1,154 @@
+"""From files, folders and globs to a list of files, and their Hive partition values."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from streamgda.errors import InputError
+from streamgda.storage import Place, reading
+
+MAGIC = b"PAR1"
+_SUFFIXES = ("", ".parquet", ".parq", ".pq")
+_LEFTOVERS = (".tmp", ".bak", "$folder$")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+
+
+class File(NamedTuple):
+    place: Place
+    size: int
+    modified: int
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _children(folder: Place, recursive: bool = False) -> list[fs.FileInfo]:
+    found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=recursive))
+    return sorted(found, key=lambda info: info.path)
+
+
+def is_parquet(place: Place) -> bool:
+    if not place.info().is_file:
+        return False
+    with place.filesystem.open_input_file(place.path) as file:
+        return bool(file.read(len(MAGIC)) == MAGIC)
+
+
+def _could_be_parquet(place: Place, info: fs.FileInfo) -> bool:
+    if not info.size or info.path.endswith(_LEFTOVERS):
+        return False
+    suffix = posixpath.splitext(info.base_name)[1].lower()
+    return suffix in _SUFFIXES or is_parquet(place.at(info.path))
+
+
+def _within(folder: Place) -> Iterator[fs.FileInfo]:
+    for info in _children(folder, recursive=True):
+        names = info.path[len(folder.path) :].split("/")
+        if "_delta_log" in names:
+            raise InputError(
+                f"{folder} is a Delta table, whose folder holds deleted rows too. Pass the pyarrow "
+                "dataset that the deltalake package makes of it."
+            )
+        if info.is_file and not any(map(_is_hidden, names)):
+            yield info
+
+
+def _matches(name: str, pattern: str) -> bool:
+    visible = not _is_hidden(name) or _is_hidden(pattern)
+    return name == pattern or (visible and fnmatchcase(name, pattern))
+
+
+def _glob(place: Place, patterns: Sequence[str]) -> Iterator[fs.FileInfo]:
+    for info in _children(place):
+        here = place.at(info.path)
+        if patterns[0] == "**" and not info.is_file and not _is_hidden(info.base_name):
+            yield from _glob(here, patterns)
+        first, *rest = patterns[1:] if patterns[0] == "**" and patterns[1:] else patterns
+        if _matches(info.base_name, first) and info.type != fs.FileType.NotFound:
+            if not info.is_file:
+                yield from _glob(here, rest) if rest else _within(here)
+            elif not rest:
+                yield info
+
+
+def _covers(patterns: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a path would be found by the patterns, or in a folder that they find."""
+    if not patterns or not names:
+        return not patterns and not any(map(_is_hidden, names))
+    if patterns[0] == "**" and _covers(patterns[1:], names):
+        return True
+    rest = patterns if patterns[0] == "**" else patterns[1:]
+    return _matches(names[0], patterns[0]) and _covers(rest, names[1:])
+
+
+class Root(NamedTuple):
+    """A path that exists, and the glob patterns for what lies below it."""
+
+    place: Place
+    patterns: tuple[str, ...]
+
+    @classmethod
+    def of(cls, given: Place) -> "Root":
+        """A path that exists is never read as a pattern."""
+        place, patterns = given, list[str]()
+        with reading(given, "a source"):
+            while place.info().type == fs.FileType.NotFound:
+                folder, name = posixpath.split(place.path)
+                if not (folder and re.search(r"[*?\[]", place.path)):
+                    raise FileNotFoundError
+                place, patterns = place.at(folder), [name, *patterns]
+        return cls(place, tuple(patterns))
+
+    def files(self) -> list[File]:
+        with reading(self.place, "a source"):
+            found = [self.place.info()]
+            if self.patterns or not found[0].is_file:
+                listed = _glob(self.place, self.patterns) if self.patterns else _within(self.place)
+                found = sorted(listed, key=lambda info: info.path)
+                # With no Parquet at all, a stray file's footer will say what it is instead.
+                found = [info for info in found if _could_be_parquet(self.place, info)] or found[:1]
+        if not found:
+            name = "/".join([str(self.place), *self.patterns])
+            raise InputError(f"There are no Parquet files at {name}. Check the path.")
+        return [File(self.place.at(info.path), info.size, info.mtime_ns or 0) for info in found]
+
+    def covers(self, place: Place) -> bool:
+        """Whether a file written there would become part of the source."""
+        root, path = self.place.identity.rstrip("/") + "/", place.identity + "/"
+        return path.startswith(root) and _covers(self.patterns, path[len(root) :].split("/")[:-1])
+
+
+def distinct_files(roots: Sequence[Root]) -> list[File]:
+    files: dict[str, File] = {}
+    for root in roots:
+        for file in root.files():
+            files.setdefault(file.place.identity, file)
+    return list(files.values())
+
+
+def hive_values(path: str) -> dict[str, str | None]:
+    pairs = (name.split("=", 1) for name in path.split("/")[:-1] if "=" in name)
+    return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs if key}
+
+
+def typed_partitions(
+    texts: Sequence[dict[str, str | None]],
+) -> tuple[dict[str, pa.DataType], list[dict[str, Any]]]:
+    """A key holds integers only if every value is spelt as one, so `01` and `1` stay apart."""
+    types = {}
+    for key in dict.fromkeys(key for values in texts for key in values):
+        spelt = {value for values in texts if (value := values.get(key)) is not None}
+        plain = all(_PLAIN_INTEGER.fullmatch(v) and abs(int(v)) < 2**63 for v in spelt)
+        types[key] = pa.int64() if plain else pa.string()
+    return types, [
+        {k: v if v is None or types[k] == pa.string() else int(v) for k, v in values.items()}
+        for values in texts
+    ]

@@ -1,0 +1,196 @@
+"""Parquet files as a source."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, reduce
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgda.errors import InputError, no_such_column
+from streamgda.formats import arrow
+from streamgda.formats.batch import Batch
+from streamgda.formats.features import Types
+from streamgda.formats.filters import Filter
+from streamgda.formats.numbers import is_feature
+from streamgda.formats.source import PARTITION_KEY, Sizes, Source, Split, grouped
+from streamgda.parquet import discover
+from streamgda.parquet.discover import File, Root
+from streamgda.parquet.footers import Columns, Footer, FooterReader
+from streamgda.parquet.pieces import Piece, Selection
+from streamgda.storage import Place, reading
+from streamgda.threads import ordered_map
+
+_READER_BYTES = 2_600_000  # what pyarrow holds for each column of a large row group
+_REMOTE_THREADS = 16
+
+Found = tuple[File, Mapping[str, Any]]
+
+
+def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    """If the files disagree, a type that makes the column a feature, so that it is checked."""
+    if first == second:
+        return first
+    common = arrow.common_type(arrow.value_type(first), arrow.value_type(second))
+    return common or (first if is_feature(first) else second)
+
+
+class ParquetSource(Source):
+    """Every footer is read on opening. `partitions` may replace the Hive values in the paths."""
+
+    def __init__(
+        self,
+        places: Sequence[Place],
+        filters: Any,
+        label: str | None = None,
+        partitions: tuple[Types, Mapping[str, Mapping[str, Any]]] | None = None,
+    ) -> None:
+        self.roots = [Root.of(place) for place in places]
+        self.files = files = discover.distinct_files(self.roots)
+        if partitions:
+            self._key_types, values = partitions[0], [partitions[1][f.place.path] for f in files]
+        else:
+            texts = [discover.hive_values(file.place.path) for file in files]
+            self._key_types, values = discover.typed_partitions(texts)  # type: ignore[assignment]
+        found: list[Found] = list(zip(files, values, strict=True))
+
+        by_folder = (filters is not None and Filter.on_part(filters, self._key_types)) or None
+        self._read_footers(self._in_folders(found, by_folder) if by_folder else found, label)
+        if by_folder and any(self.type_of(f.name) != f.type for f in by_folder.schema):
+            self._read_footers(found, label)  # The files hold the key too, as another type.
+        self.filter = Filter.of(filters, self.types)
+        for name in self._with_filter_columns([]):
+            self.type_of(name)
+        self.groups = [self._matching_groups(footer) for footer in self.footers]
+
+    @staticmethod
+    def _in_folders(found: list[Found], by_folder: Filter) -> list[Found]:
+        """The files whose partition passes; or one that gives the schema, if none does."""
+        columns = {
+            field.name: pa.array([values.get(field.name) for _, values in found], field.type)
+            for field in by_folder.schema
+        }
+        passed = by_folder.apply(Batch(columns, len(found)))
+        chosen = set(passed.row_numbers().tolist() if passed else [0])
+        keys = set(columns)
+        return [pair for i, pair in enumerate(found) if i in chosen or not keys <= pair[1].keys()]
+
+    def _read_footers(self, found: list[Found], label: str | None) -> None:
+        threads = 1 if all(file.place.is_local for file, _ in found) else _REMOTE_THREADS
+        self.footers = list(ordered_map(FooterReader(label), found, threads))
+        self._schemas: list[tuple[Types, str]] = []
+        self.reserved = reserved = dict.fromkeys(self._key_types, PARTITION_KEY)
+        self.types = types = dict[str, pa.DataType]()
+        seen = set()
+        for footer in [footer for footer in self.footers if any(footer.group_rows)] or self.footers:
+            if (shape := (footer.columns, tuple(footer.partition))) not in seen:
+                seen.add(shape)
+                own = {**footer.columns.types, **self._folder_keys(*shape)}
+                self._schemas.append((own, str(footer.file.place)))
+                reserved.update(footer.columns.index)
+                types.update({name: _merged(types.get(name, k), k) for name, k in own.items()})
+
+    def _folder_keys(self, columns: Columns, keys: Sequence[str]) -> dict[str, pa.DataType]:
+        return {key: self._key_types[key] for key in keys if key not in columns.types}
+
+    def _matching_groups(self, footer: Footer) -> Sequence[int]:
+        """The row groups that may hold rows that pass the filter."""
+        if self.filter is None or not any(footer.group_rows):
+            return [i for i, rows in enumerate(footer.group_rows) if rows]
+        import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
+
+        known = [
+            pc.field(key).is_null() if value is None else pc.field(key) == value
+            for key, value in footer.partition.items()
+            if key in self.filter.schema.names and key not in footer.columns.types
+        ]
+        place = footer.file.place
+        with reading(place, "Parquet"):
+            fragment = ds.ParquetFileFormat().make_fragment(
+                place.path, place.filesystem, reduce(operator.and_, known, pc.scalar(True))
+            )
+            kept = fragment.subset(self.filter.expression, self.filter.schema).row_groups
+        return [group.id for group in kept if group.num_rows]
+
+    @property
+    def rows(self) -> int:  # type: ignore[override]
+        pairs = zip(self.footers, self.groups, strict=True)
+        return sum(footer.group_rows[group] for footer, groups in pairs for group in groups)
+
+    def check(self, rule: Callable[[Types, str], object]) -> None:
+        for types, place in self._schemas:
+            rule(types, place)
+
+    def type_of(self, column: str) -> pa.DataType:
+        joint = super().type_of(column)
+        for types, place in self._schemas:
+            if column not in types:
+                raise no_such_column(column, types, place)
+            if arrow.common_type(kind := arrow.value_type(types[column]), joint) is None:
+                raise InputError(
+                    f"{place}: column {column!r} holds {kind} values, but other files have "
+                    f"{joint}. Give it one type."
+                )
+        return joint
+
+    def check_complete(self, columns: Sequence[str], remedy: str) -> None:
+        """Refuse nulls that the footers tell of."""
+        wanted = set(columns)
+        for footer, groups in zip(self.footers, self.groups, strict=True):
+            for group, column in footer.nulls:
+                if column in wanted and group in groups:
+                    place = footer.file.place
+                    raise InputError(f"{place}: column {column!r} has missing values. {remedy}")
+
+    def check_not_input(self, place: Place) -> None:
+        identity = place.identity
+        if any(f"{file.place.identity}/".startswith(f"{identity}/") for file in self.files):
+            raise InputError(f"The destination {place} is, or holds, an input. Write elsewhere.")
+
+    def check_outside(self, place: Place) -> None:
+        """Refuse to write Parquet over an input, or where it would be read as one."""
+        self.check_not_input(place)
+        if any(root.covers(place) for root in self.roots):
+            raise InputError(
+                f"The destination {place} lies within the source, so it would be read as input "
+                "next time. Write elsewhere."
+            )
+
+    def reader_bytes(self, columns: Sequence[str]) -> int:
+        rows = max((max(footer.group_rows, default=0) for footer in self.footers), default=0)
+        return len(columns) * min(_READER_BYTES, 24 * rows)
+
+    def _pieces(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Piece]:
+        @cache
+        def selection(own: Columns, keys: tuple[str, ...]) -> Selection:
+            stored = [name for name in columns if name in own.types]
+            text = [name for name in stored if arrow.value_type(own.types[name]) == pa.string()]
+            folder_keys = self._folder_keys(own, [key for key in keys if key in columns])
+            return Selection(stored, text, folder_keys, sizes.batch)
+
+        before = 0
+        for footer, groups in zip(self.footers, self.groups, strict=True):
+            offsets = [0, *accumulate(footer.group_rows)]
+            for run in _runs(groups, offsets, sizes.split):
+                first, rows = offsets[run.start], offsets[run.stop] - offsets[run.start]
+                wanted = selection(footer.columns, tuple(footer.partition))
+                yield Piece(
+                    footer.file, footer.digest, footer.partition, run, rows, first, before, wanted
+                )
+            before += offsets[-1]
+
+    def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]:
+        pieces = self._pieces(self._with_filter_columns(columns), sizes)
+        return (Split(group, self.filter) for group in grouped(pieces, sizes.split))
+
+
+def _runs(groups: Sequence[int], offsets: Sequence[int], rows: int) -> Iterator[range]:
+    """Consecutive row groups, each run ending once it has `rows`."""
+    start = None
+    for group, following in zip(groups, [*groups[1:], None], strict=False):
+        start = group if start is None else start
+        if following != group + 1 or offsets[group + 1] - offsets[start] >= rows:
+            yield range(start, group + 1)
+            start = None

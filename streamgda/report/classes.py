@@ -1,0 +1,136 @@
+"""The classes in Fisher's first coordinates."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from numpy.typing import NDArray
+
+from streamgda.core.model import Model
+from streamgda.kernels.moments import Floats
+from streamgda.report.style import PLAIN, class_colours, open_frame, shortened
+
+_RESOLUTION, _MOST_NAMES = 400, 30
+
+
+class _View(NamedTuple):
+    """Each class's Gaussian, projected on one or two coordinates."""
+
+    means: Floats
+    covariances: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, model: Model) -> "_View":
+        shared = model
+        if not model.family.is_shared:
+            shrinkage = 1 if model.family.is_diagonal else model.settings.shrinkage
+            shared = Model.quietly(model.stats, priors=model.priors, shrinkage=shrinkage)
+        axes, ratios = shared.scalings[:, :2], shared.fisher.ratios
+        roots = [axes.T @ model.root(group) for group in range(len(model.solved.factors))]
+        covariances = np.array([root @ root.T for root in roots]) + 1e-12 * np.eye(axes.shape[1])
+        means = (model.solved.means - shared.fisher.origin) @ axes
+        shape = (len(means), *covariances.shape[1:])
+        return cls(means, np.broadcast_to(covariances, shape), ratios / (ratios.sum() or 1))
+
+    def log_density(self, k: int, points: Floats) -> Floats:
+        offsets, covariance = points - self.means[k], 2 * np.pi * self.covariances[k]
+        distances = np.sum(offsets @ np.linalg.inv(self.covariances[k]) * offsets, axis=-1)
+        return -(distances + np.linalg.slogdet(covariance)[1]) / 2
+
+    def bounds(self) -> Floats:
+        """(2, coordinates)."""
+        reach = 3 * np.sqrt(np.einsum("kii->ki", self.covariances)) + 0.05 * np.ptp(
+            self.means, axis=0
+        )
+        return np.array([(self.means - reach).min(axis=0), (self.means + reach).max(axis=0)])
+
+
+def _decisions(model: Model, view: _View, points: Floats) -> NDArray[np.intp]:
+    """The class predicted at each point, by someone who sees only these coordinates."""
+
+    def decide(line: Floats) -> NDArray[np.intp]:
+        joint = np.array([view.log_density(k, line) for k in range(len(view.means))]).T
+        joint += model.log_priors
+        if model.costs is None:
+            return joint.argmax(axis=1)
+        return (np.exp(joint - joint.max(axis=1, keepdims=True)) @ model.costs).argmin(axis=1)
+
+    lines = np.array_split(points.reshape(-1, points.shape[-1]), len(view.means) // 20 + 1)
+    return np.concatenate([decide(line) for line in lines]).reshape(points.shape[:-1])
+
+
+def _name_classes(model: Model, ax: Axes, places: Floats, colours: Floats) -> None:
+    """Name the likeliest classes first, passing over names that would overlap."""
+    names, many = model.vocabulary.to_text(), len(places) > _MOST_NAMES
+    fractions = (ax.transData + ax.transAxes.inverted()).transform(places)
+    taken: list[tuple[Floats, float]] = []
+    for k in np.argsort(-model.priors, kind="stable"):
+        name = shortened(names[k], 16)
+        half = 0.007 * len(name) + 0.008
+        for lift in (0.03,) if many else (0.03, -0.035, 0.08, -0.085, 0.13, -0.135, 0.18):
+            spot = np.clip(fractions[k] + (0, lift), (half, 0.02), (1 - half, 0.98))
+            if all(
+                abs(spot[0] - at[0]) > half + w or abs(spot[1] - at[1]) > 0.045 for at, w in taken
+            ):
+                taken.append((spot, half))
+                box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.75}
+                ax.text(
+                    spot[0], spot[1], name, transform=ax.transAxes, color=0.8 * colours[k],
+                    ha="center", va="center", size=7 if many else 9, bbox=box, **PLAIN,
+                )  # fmt: skip
+                break
+
+
+def _draw_curves(view: _View, ax: Axes, model: Model, line: Floats, colours: Floats) -> Floats:
+    peaks = []
+    for k, prior in enumerate(model.priors):
+        xs = np.union1d(
+            line, view.means[k] + np.sqrt(view.covariances[k, 0]) * np.linspace(-4, 4, 41)
+        )
+        heights = prior * np.exp(view.log_density(k, xs[:, None]))
+        ax.plot(xs, heights, color=colours[k], lw=1.6 if len(colours) <= _MOST_NAMES else 0.6)
+        peaks.append((view.means[k, 0], heights.max()))
+    ax.set_ylabel("prior × density")
+    return np.array(peaks)
+
+
+def _draw_ellipses(view: _View, ax: Axes, colours: Floats) -> None:
+    many = len(colours) > _MOST_NAMES
+    for mean, covariance, colour in zip(view.means, view.covariances, colours, strict=True):
+        variances, vectors = np.linalg.eigh(covariance)
+        angle = np.degrees(np.arctan2(vectors[1, 0], vectors[0, 0]))
+        for mass, width in ((0.5, 0.5),) if many else ((0.5, 1.6), (0.9, 0.6)):
+            across, along = 2 * np.sqrt(-2 * np.log(1 - mass) * variances)
+            ax.add_patch(
+                Ellipse(tuple(mean), across, along, angle=angle, fill=False, ec=colour, lw=width)
+            )
+    ax.scatter(view.means[:, 0], view.means[:, 1], c=colours, s=8 if many else 16, zorder=3)
+
+
+def plot_classes(model: Model, ax: Axes) -> Axes:
+    """Classes as ellipses, or with one coordinate as curves, over the decision regions."""
+    view, colours = _View.of(model), class_colours(len(model.classes))
+    if not (dimensions := view.means.shape[1]):
+        ax.set_axis_off()
+        ax.text(0.5, 0.5, "No Gaussian feature tells two classes apart.", ha="center")
+        return ax
+    low, high = view.bounds()
+    lines = np.linspace(low, high, _RESOLUTION).T
+    regions = np.atleast_2d(_decisions(model, view, np.stack(np.meshgrid(*lines), axis=-1)))
+    if dimensions == 1:
+        places = _draw_curves(view, ax, model, lines[0], colours)
+        extent = (low[0], high[0], 0, 1.15 * places[:, 1].max())
+    else:
+        _draw_ellipses(view, ax, colours)
+        places, extent = view.means, (low[0], high[0], low[1], high[1])
+    ax.imshow(
+        0.84 + 0.16 * colours[regions], extent=extent, origin="lower", aspect="auto", zorder=0
+    )
+    ax.set(xlim=extent[:2], ylim=extent[2:])
+    for i, set_label in enumerate((ax.set_xlabel, ax.set_ylabel)[:dimensions]):
+        set_label(f"ld{i + 1} ({view.shares[i]:.0%} of the variance between classes)")
+    _name_classes(model, ax, places, colours)
+    open_frame(ax)
+    return ax

@@ -1,0 +1,91 @@
+"""One HTML page that needs no other file."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from html import escape
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from streamgda.core import summary
+from streamgda.core.model import Model
+from streamgda.jobs.evaluate import Evaluation
+from streamgda.report.classes import plot_classes
+from streamgda.report.figures import plot_calibration, plot_confusion, plot_features
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 60rem; margin: 2rem auto;
+       padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin-top: 2rem }
+figure { margin: 0; flex: 1 1 22rem } figcaption { color: #555; font-size: .9rem }
+img { width: 100% } pre { overflow-x: auto; background: #f6f6f6; padding: 1rem; font-size: .85rem }
+.pair { display: flex; flex-wrap: wrap; gap: 1rem; align-items: start }
+</style>"""
+
+
+def _figure(draw: Callable[[Axes], object], size: tuple[float, float], caption: str) -> str:
+    """As an image, in which nothing can run. The browser draws the text, in any script."""
+    svg = io.BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(size, layout="constrained")
+        draw(figure.subplots())
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return (
+        f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+    )
+
+
+def _items(lines: Iterable[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
+
+
+def _details(title: str, text: str) -> str:
+    return f"<details><summary>{title}</summary><pre>{escape(text)}</pre></details>"
+
+
+def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
+    """The classes, the features that matter, what was left out, and any evaluation."""
+    facts = model.describe()
+    heading, bars = escape(summary.heading(facts)), min(len(model.inputs.names), 15)
+    parts = [
+        _HEAD,
+        f"<title>{heading}</title><h1>{heading}</h1><h2>The classes</h2>",
+        _figure(
+            partial(plot_classes, model),
+            (9, 5.5),
+            "The classes in Fisher’s coordinates. An inner ellipse holds half of a class, and an "
+            "outer one nine tenths. The shading is the prediction from these coordinates alone.",
+        ),
+        "<h2>The features that matter</h2>",
+        _figure(
+            partial(plot_features, model),
+            (9, 0.9 + 0.25 * bars),
+            "How well each feature tells the classes apart on its own, from 0 to 1.",
+        ),
+        "<h2>What was left out</h2>",
+        _items(summary.left_out_lines(facts) + facts["notes"] or ["Nothing."]),
+        _details("The whole summary", model.summary()),
+    ]
+    if evaluation is not None:
+        parts += [
+            f'<h2>How it does</h2>{_items(evaluation.headline())}<div class="pair">',
+            _figure(partial(plot_confusion, evaluation), (5, 4.8), "Confusion, shaded by row."),
+            _figure(
+                partial(plot_calibration, evaluation),
+                (5, 4.8),
+                "Calibration: honest probabilities lie on the diagonal. Area shows the rows.",
+            ),
+            "</div>",
+            _details("All the metrics", repr(evaluation)),
+        ]
+    return "\n".join([*parts, "</html>\n"])

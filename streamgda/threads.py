@@ -1,0 +1,83 @@
+"""Running work on threads, with results in order and a bounded number in flight.
+
+Pools last for one call, so there is nothing to repair after a fork.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import TypeVar
+
+import numba
+
+from streamgda.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(threads: int | None = None) -> int:
+    """`threads`, or by default NUMBA_NUM_THREADS, which is the cores this process may use."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    return int(threads or numba.config.NUMBA_NUM_THREADS)
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="streamgda")
+    interrupted = False
+    try:
+        yield pool
+    except KeyboardInterrupt:
+        interrupted = True  # Don't wait for a thread that may be compiling.
+        raise
+    finally:
+        pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+
+def ordered_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    on_exit: Callable[[], object] = lambda: None,
+) -> Generator[Result, None, None]:
+    """Like `map`. `on_exit` runs before the threads are awaited, so it can tell them to stop."""
+    items = iter(items)
+    first = list(islice(items, min(2, threads)))
+    if len(first) < 2:
+        yield from map(function, chain(first, items))
+        return
+    with _pool(threads) as pool:
+        pending = deque(pool.submit(function, item) for item in first)
+        first.clear()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            on_exit()
+
+
+def ordered_chain(iterators: Iterable[Iterator[Item]], threads: int) -> Generator[Item, None, None]:
+    """Like `chain`, with up to `threads` iterators each working one item ahead.
+
+    No thread ever waits for the consumer, so an abandoned chain holds up nothing.
+    """
+    iterators = iter(iterators)
+    with _pool(threads) as pool:
+        running: deque[tuple[Iterator[Item], Future[Item | None]]] = deque()
+        while True:
+            for iterator in islice(iterators, threads - len(running)):
+                running.append((iterator, pool.submit(next, iterator, None)))
+            if not running:
+                return
+            iterator, future = running.popleft()
+            if (item := future.result()) is not None:
+                running.appendleft((iterator, pool.submit(next, iterator, None)))
+                yield item
