@@ -20,7 +20,6 @@ MODES = {"class": CLASS, "pooled": POOLED, "diagonal": DIAGONAL}
 Slots = NDArray[np.int64]
 
 _UNWEIGHTED = np.empty(0)
-_WINDOW_VALUES = 1 << 15  # A window is sorted by class, and should stay in the second-level cache.
 _LARGEST_WINDOW_VALUES = 1 << 23
 _CHUNK_VALUES = 1 << 17
 
@@ -104,9 +103,9 @@ class Moments:
     ) -> bool:
         """Returns False, with the state spoilt, if a value is missing or out of range."""
         width, classes = max(self.width, 1), len(slots)
-        window = max(_WINDOW_VALUES // width, classes * (128 if self.mode == CLASS else 32))
+        window = max(kernels.CACHED_VALUES // width, classes * (128 if self.mode == CLASS else 32))
         window = min(window, _LARGEST_WINDOW_VALUES // width + 1, block.rows)
-        tile_rows = max(32, 4096 // width) if self.mode == DIAGONAL else TILE_ROWS
+        tile_rows = max(32, 1024 // width) if self.mode == DIAGONAL else TILE_ROWS
         tile_rows = min(tile_rows, TILE_ROWS, block.rows + classes + 1)
 
         def add(slots: Slots) -> bool:
@@ -132,7 +131,8 @@ class Moments:
             self.mode, self.counts, self.means, self.scatter, slots, other.counts, other.means,
             other.scatter, kernels.accumulate_scratch(self.width, TILE_ROWS, 0),
         )  # fmt: skip
-        self.noise[self.groups(slots)] += other.noise[: len(self.groups(slots))]
+        if other.noise.any():
+            self.noise[self.groups(slots)] += other.noise[: len(self.groups(slots))]
 
     def unpack(self, packed: Floats) -> Floats:
         """Scatter from the kernels' layout: (..., d) if diagonal, else (..., d, d)."""
@@ -157,17 +157,16 @@ class Moments:
         rows, columns = np.tril_indices(panels)
         return whole.reshape(panels, LANES, panels, LANES)[rows, :, columns].reshape(-1)
 
-    def diagonal_places(self) -> NDArray[np.intp]:
-        """Where each feature's sum of squares lies in a packed scatter."""
-        panel, lane = np.divmod(np.arange(self.width), LANES)
-        if self.mode == DIAGONAL:
-            return panel * LANES + lane
-        return panel * (panel + 3) // 2 * BLOCK + lane * (LANES + 1)
-
     def squares(self, groups: Any) -> Floats:
         """(groups, d) sums of squares. Those that are only noise are 0."""
-        squares = self.scatter[:, :, self.diagonal_places()][groups].sum(axis=1)
-        return np.where(squares > self.noise[groups], squares, 0.0)
+        places: tuple[Any, ...] = groups, slice(self.width)
+        if self.mode != DIAGONAL:
+            panel, lane = np.divmod(np.arange(self.width), LANES)
+            places = np.ix_(groups, panel * (panel + 3) // 2 * BLOCK + lane * (LANES + 1))
+        squares = self.scatter[:, 0][places] + self.scatter[:, 1][places]
+        if self.noise.any():
+            squares[squares <= self.noise[groups]] = 0.0
+        return squares
 
     def matrices(self, groups: Any) -> Floats:
         """(groups, d, d) scatter, likewise."""

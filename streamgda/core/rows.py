@@ -34,7 +34,7 @@ def reading_sizes(values_per_row: int, total: int | None = None) -> Sizes:
 def fitting_sizes(sizes: Sizes, mode: int, width: int, classes: int) -> Sizes:
     """Larger sizes, if a pass over the statistics would otherwise cost as much as the rows."""
     batch = {CLASS: 64 * classes, POOLED: max(512, 8 * classes), DIAGONAL: 8 * classes}[mode]
-    split = {CLASS: 1024 * classes, POOLED: max(4096, 64 * classes), DIAGONAL: 64 * classes}[mode]
+    split = {CLASS: 1024 * classes, POOLED: max(4096, 64 * classes), DIAGONAL: 256 * classes}[mode]
     batch = min(batch, 8 * _BATCH_VALUES // max(width, 1) + 1)
     return Sizes(max(sizes.batch, batch), max(sizes.split, split))
 

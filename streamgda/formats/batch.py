@@ -76,6 +76,8 @@ class Batch:
         parts = []
         for start, stop in pairwise(seams):
             count = -((start - stop) // most)
+            if 2 < count < 16:  # A power of two divides evenly among threads.
+                count = min(1 << (count - 1).bit_length(), stop - start)
             edges = [start + (stop - start) * i // max(count, 1) for i in range(count + 1)]
             parts += [replace(self, start=a, rows=b - a) for a, b in pairwise(edges)]
         return parts

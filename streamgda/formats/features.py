@@ -204,9 +204,11 @@ _BY_TYPE_ID = {pa.from_numpy_dtype(d).id: (code, d.itemsize) for d, code in TYPE
 
 def _plain_line(values: Column) -> tuple[int, int, int, int] | None:
     """The layout of an Arrow column that needs no conversion, read without making a view."""
-    if isinstance(values, np.ndarray) or values.null_count or values.type.id not in _BY_TYPE_ID:
+    if isinstance(values, np.ndarray) or values.null_count:
         return None
-    code, size = _BY_TYPE_ID[values.type.id]
+    code, size = _BY_TYPE_ID.get(values.type.id, (0, 0))
+    if not size:
+        return None
     return values.buffers()[1].address + values.offset * size, code, size, 0
 
 
@@ -253,7 +255,7 @@ def choose_inputs(
             or (is_feature(kind) and name not in roles and name not in reserved)
         ]
 
-    names: list[str] = []
+    found: dict[str, str] = {}  # name: column
     widths: dict[str, int] = {}
     for name in dict.fromkeys((*features, *categorical)):
         column, element = locate(name, types, "The source")
@@ -265,10 +267,10 @@ def choose_inputs(
                 raise InputError(f"There is no {name!r}: the column has {widths[column]} elements.")
         whole_vector = element is None and column in widths
         elements = range(widths[column]) if whole_vector else [element]
-        names += [Address(column, j).name for j in elements]
-    chosen = tuple(name for name in dict.fromkeys(names) if name not in exclude)
+        found |= {Address(column, j).name: column for j in elements}
+    chosen = tuple(name for name in found if name not in exclude)
 
-    used = {locate(name, types, "The source").column for name in chosen}
+    used = {found[name] for name in chosen}
     left_out = dict.fromkeys(exclude, "excluded")
     for name, kind in types.items():
         if name not in used and name not in roles and not name.startswith("\0"):

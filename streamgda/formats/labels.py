@@ -103,8 +103,12 @@ def _where_valid(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> Encod
 
 
 def _looked_up(indices: Encoded, dictionary: pa.Array) -> Encoded:
-    used = arrow.decoded(dictionary).take(arrow.wrap(np.array(indices.keys, np.int64)))
-    found = _tidied(keys_of(used), used.type, indices.codes)
+    if len(dictionary) > 2 * len(indices.keys):
+        dictionary = arrow.decoded(dictionary).take(arrow.wrap(np.array(indices.keys, np.int64)))
+        keys = keys_of(dictionary)
+    else:
+        keys = list(map(keys_of(dictionary).__getitem__, indices.keys))
+    found = _tidied(keys, arrow.value_type(dictionary.type), indices.codes)
     return found._replace(unlabelled=max(found.unlabelled, indices.unlabelled))
 
 

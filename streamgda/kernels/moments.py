@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.kernels.compiler import inline, kernel, routine
+from streamgda.kernels.lookahead import dequeue, enqueue, queue_size
 from streamgda.kernels.simd import (
     LANES,
     WIDE,
@@ -30,11 +31,12 @@ from streamgda.kernels.simd import (
     load_first,
     outer_add,
     pointer,
+    pointer_at,
     prefetch,
     splat,
     store,
 )
-from streamgda.kernels.tiles import BAND_SIZE, LARGEST, Layout, padded, read_rows
+from streamgda.kernels.tiles import BAND_SIZE, LARGEST, Layout, copied_step, padded, read_rows
 
 Floats = NDArray[np.float64]
 
@@ -42,6 +44,7 @@ CLASS, POOLED, DIAGONAL = range(3)
 BLOCK = LANES * LANES
 
 TILE_ROWS = 256
+CACHED_VALUES = 1 << 15  # of a window that stays in the second-level cache
 _PLAIN_SUM = 64  # terms added in plain floats: longer sums of like terms drift towards 1e-14
 _HEIGHT = LANES if WIDE else LANES // 2  # rows of a block that stay in registers
 
@@ -79,10 +82,11 @@ def _add_exactly(high: Pointer, low: Pointer, term: Pack, term_low: Pack) -> Non
 
 @routine
 def _add_products(
-    tile: Pointer, panel: int, panels: int, rows: int, high: Pointer, size: int
+    tile: Pointer, panel: int, panels: int, rows: int, high: Pointer, size: int, queue: Pointer
 ) -> None:
     """Add tileᵀ·tile to one group's scatter."""
     low = high + size
+    pace = LANES if panels < 8 else LANES // 2  # values to ask for in a step
     for i in range(panels):
         for part in range(0, LANES, _HEIGHT):
             j = 0
@@ -92,15 +96,20 @@ def _add_products(
                 at = (i * (i + 1) // 2 + j) * BLOCK + part * LANES
                 for start in range(0, rows * LANES, _PLAIN_SUM * LANES):
                     stop = min(start + _PLAIN_SUM * LANES, rows * LANES)
+                    ahead = dequeue(queue, (stop - start) // LANES * pace)
                     first = load(low + at, _HEIGHT)
                     if paired:
                         second = load(low + at + BLOCK, _HEIGHT)
                         for row in range(start, stop, LANES):
+                            prefetch(ahead)
+                            ahead = ahead + pace
                             first = outer_add(first, left + row, load(right + row, 1))
                             second = outer_add(second, left + row, load(right + panel + row, 1))
                         _carry(high + at + BLOCK, low + at + BLOCK, second)
                     else:
                         for row in range(start, stop, LANES):
+                            prefetch(ahead)
+                            ahead = ahead + pace
                             first = outer_add(first, left + row, load(right + row, 1))
                     _carry(high + at, low + at, first)
                 j += 2 if paired else 1
@@ -116,10 +125,15 @@ def _add_deviation(
 
 
 @inline
-def _sums_about(column: Pointer, weights: Pointer, rows: int, pivot: Pack) -> tuple[Pack, Pack]:
+def _sums_about(
+    column: Pointer, weights: Pointer, rows: int, pivot: Pack, queue: Pointer, pace: int
+) -> tuple[Pack, Pack]:
     """Σ w·(x − pivot) and Σ w·(x − pivot)², in four chains for speed and accuracy."""
     a = b = c = d = aa = bb = cc = dd = splat(0.0, 1)
+    ahead = dequeue(queue, rows * pace)
     for i in range(0, rows - 3, 4):
+        prefetch(ahead + i * pace)
+        prefetch(ahead + (i + 2) * pace)
         a, aa = _add_deviation(column, weights, i, pivot, a, aa)
         b, bb = _add_deviation(column, weights, i + 1, pivot, b, bb)
         c, cc = _add_deviation(column, weights, i + 2, pivot, c, cc)
@@ -174,33 +188,36 @@ def _gather(
     rows: Pointer, step: int, width: int, order: Pointer, count: int, known: int,
     tile: Pointer, panel: int,
 ) -> None:  # fmt: skip
-    """Copy `count` rows to a tile. `order` names `known` rows, so later ones can be asked for."""
-    lead = 2 + 512 // padded(width + 1)
+    """Copy `count` rows to a tile, while asking for later ones among the `known` of `order`."""
+    lead, whole = 2 + 512 // padded(width + 1), width & -LANES
     for i in range(count):
-        row, later = rows + order[i] * step, rows + order[min(i + lead, known - 1)] * step
-        target = tile + i * LANES
-        for j in range(0, width, LANES):
+        row, target = rows + order[i] * step, tile + i * LANES
+        later = rows + order[i + lead] * step if i + lead < known else tile
+        for j in range(0, whole, LANES):
             prefetch(later + j)
-            store(target, load_first(row + j, width - j))
+            store(target, load(row + j, 1))
             target = target + panel
+        if whole < width:
+            prefetch(later + whole)
+            store(target, load_first(row + whole, width - whole))
 
 
 @routine
 def _centre_run(
     run: Pointer, panel: int, width: int, rows: int, weights: Pointer, roots: Pointer,
-    weight: float, held: float, mean: Pointer, squares: Pointer, diagonal: bool,
+    weight: float, held: float, mean: Pointer, squares: Pointer, diagonal: bool, queue: Pointer,
 ) -> bool:  # fmt: skip
     """Join one class's run to its mean, and leave rows + 1 rows whose squares are the scatter.
 
     A diagonal scatter is added to `squares` at once. Returns whether all values were in range.
     """
-    faults = splat(0.0, 1)
+    faults, pace = splat(0.0, 1), LANES // 2 if diagonal else 1
     for j in range(0, width, LANES):
         column = run + j // LANES * panel
         # Starting from a row makes the pivot of a constant column exact.
         pivot = load(column, 1)
-        pivot += _sums_about(column, weights, rows, pivot)[0] / weight
-        sums, sum_of_squares = _sums_about(column, weights, rows, pivot)
+        pivot += _sums_about(column, weights, rows, pivot, queue, pace)[0] / weight
+        sums, sum_of_squares = _sums_about(column, weights, rows, pivot, queue, pace)
         rest = sums / weight
         faults += if_less(fma(pivot, pivot, sum_of_squares / weight), 2 * LARGEST**2, 0.0, 1.0)
         joint = _join_mean(mean + j, mean + width + j, held, pivot, rest, weight)
@@ -217,7 +234,8 @@ def _centre_run(
 def accumulate_scratch(width: int, tile_rows: int, copied_rows: int) -> Floats:
     """Room for `accumulate`, which copies a window's rows unless their layout is plain."""
     tile = padded(width) // LANES * panel_size(tile_rows)
-    return np.empty(LANES + 2 * TILE_ROWS + tile + BAND_SIZE + copied_rows * width)
+    copies = BAND_SIZE + copied_rows * copied_step(width)
+    return np.empty(queue_size(width) + LANES + 2 * TILE_ROWS + tile + copies)
 
 
 @kernel
@@ -234,23 +252,30 @@ def accumulate(
     """
     whole, size, panel = padded(width), scatter.shape[2], panel_size(tile_rows)
     panels = whole // LANES
-    weights = aligned(pointer(scratch))
+    queue = pointer_at(pointer(scratch), np.int64)
+    weights = aligned(pointer(scratch) + queue_size(width))
     roots, tile = weights + TILE_ROWS, weights + 2 * TILE_ROWS
     order, ends = pointer(places), pointer(places) + window
     for i in range(tile_rows):
         weights[i] = roots[i] = 1.0
 
-    filled = 0
+    # While a window that fits in the cache is worked on, the next is fetched in order. In a larger
+    # one, rows are fetched by class just before they are needed.
+    filled, cached = 0, window * width <= 2 * CACHED_VALUES
     for start in range(0, len(codes), window):
         count = min(window, len(codes) - start)
         rows, step = read_rows(layout, width, start, count, tile + panels * panel)
+        upcoming = min(window, len(codes) - start - count) if cached else 0
+        enqueue(queue, layout, width, start + count, upcoming)
         _sort_by_class(pointer(codes) + start, count, len(slots), ends, order)
         for code in range(len(slots)):
             slot, at, end = slots[code], ends[code], ends[code + 1]
             group = pointer(scatter) + (0 if mode == POOLED else slot * 2 * size)
             while slot >= 0 and at < end:
                 taken, run = min(end - at, tile_rows - 1 - filled), tile + filled * LANES
-                _gather(rows, step, width, order + at, taken, count - at, run, panel)
+                _gather(
+                    rows, step, width, order + at, taken, 0 if cached else count - at, run, panel
+                )
                 weight, weight_low = float(taken), 0.0
                 if len(row_weights):
                     weight = 0.0
@@ -264,17 +289,17 @@ def accumulate(
                 mean = pointer(means) + slot * 2 * whole
                 if not _centre_run(
                     run, panel, whole, taken, weights, roots, weight, held, mean, group,
-                    mode == DIAGONAL,
+                    mode == DIAGONAL, queue,
                 ):  # fmt: skip
                     return False
                 at += taken
                 if mode != DIAGONAL:
                     filled += taken + 1
                     if mode == CLASS or filled >= tile_rows - 1:
-                        _add_products(tile, panel, panels, filled, group, size)
+                        _add_products(tile, panel, panels, filled, group, size, queue)
                         filled = 0
     if filled:
-        _add_products(tile, panel, panels, filled, pointer(scatter), size)
+        _add_products(tile, panel, panels, filled, pointer(scatter), size, queue)
     return True
 
 
@@ -285,7 +310,8 @@ def merge(
 ) -> None:  # fmt: skip
     """Add another state, whose class c becomes class slots[c]."""
     whole, size, panel = means.shape[2], scatter.shape[2], panel_size(TILE_ROWS)
-    tile, filled = aligned(pointer(scratch)), 0
+    queue, tile, filled = pointer_at(pointer(scratch), np.int64), aligned(pointer(scratch) + 2), 0
+    queue[0] = queue[1] = 0  # nothing to fetch
     for c in range(len(slots)):
         slot, weight = slots[c], their_counts[c, 0]
         group = pointer(scatter) + (0 if mode == POOLED else slot * 2 * size)
@@ -308,5 +334,5 @@ def merge(
         if mode != DIAGONAL:
             filled += 1
             if mode == CLASS or filled == TILE_ROWS or c == len(slots) - 1:
-                _add_products(tile, panel, whole // LANES, filled, group, size)
+                _add_products(tile, panel, whole // LANES, filled, group, size, queue)
                 filled = 0

@@ -15,6 +15,7 @@ from streamgda.kernels.form import (
     Form,
     floats_at,
 )
+from streamgda.kernels.lookahead import enqueue, fetch, queue_size
 from streamgda.kernels.marginal import marginalise
 from streamgda.kernels.simd import (
     LANES,
@@ -29,18 +30,15 @@ from streamgda.kernels.simd import (
     outer_add,
     pointer,
     pointer_at,
-    prefetch,
     splat,
     store,
     store_first,
 )
 from streamgda.kernels.tiles import (
-    ADDRESS,
     BAND_SIZE,
     LARGEST,
-    ROW_STEP,
     Layout,
-    lies_by_rows,
+    copied_step,
     padded,
     read_columns,
     transpose,
@@ -61,32 +59,24 @@ def _product(sums: Pack, panel: Pointer, y: Pointer, start: int, stop: int) -> P
     return sums
 
 
-@inline
-def _fetch(ahead: Pointer, lines: int) -> Pointer:
-    """Ask for part of the next strip, so that memory works while the arithmetic does."""
-    for line in range(lines):
-        prefetch(ahead + line * LANES)
-    return ahead + lines * LANES
-
-
 @routine
-def _linear(form: Form, y: Pointer, q: Pointer, ahead: Pointer, lines: int) -> None:
+def _linear(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
     width, classes = form.width, form.classes
     share = -(-lines // (-(-classes // PANEL) * max(1, -(-width // _DEPTH))))
     for k in range(padded(classes)):
         store(q + k * STRIP, splat(floats_at(form.constants)[k], REGISTERS))
     for start in range(0, width, _DEPTH):
         for k in range(0, classes, PANEL):
-            ahead = _fetch(ahead, share)
+            fetch(queue, share)
             panel, sums = floats_at(form.matrix) + k * width, load(q + k * STRIP, _SUMS)
             store(q + k * STRIP, _product(sums, panel, y, start, min(start + _DEPTH, width)))
 
 
 @routine
-def _diagonal(form: Form, y: Pointer, q: Pointer, ahead: Pointer, lines: int) -> None:
+def _diagonal(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
     width, share = form.width, -(-lines // -(-form.classes // 2))
     for k in range(0, form.classes, 2):
-        ahead = _fetch(ahead, share)
+        fetch(queue, share)
         scales, shifts = floats_at(form.scales) + k * width, floats_at(form.shifts) + k * width
         first = second = splat(0.0, REGISTERS)
         for j in range(width):
@@ -107,10 +97,10 @@ def _whiten(form: Form, y: Pointer, z: Pointer) -> None:
 
 
 @routine
-def _per_class(form: Form, y: Pointer, z: Pointer, q: Pointer, ahead: Pointer, lines: int) -> None:
+def _per_class(form: Form, y: Pointer, z: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
     width, panel, share = form.width, floats_at(form.matrix), -(-lines // form.classes)
     for k in range(form.classes):
-        ahead = _fetch(ahead, share)
+        fetch(queue, share)
         shifts, distance = floats_at(form.shifts) + k * width, splat(0.0, REGISTERS)
         for i in range(0, width, PANEL):
             stop = min(i + PANEL, width)
@@ -209,7 +199,8 @@ def write_strip(
 
 def scratch_size(width: int, classes: int) -> int:
     """Floats that `score` needs for complete rows."""
-    return LANES + BAND_SIZE + STRIP * (2 + 3 * padded(width) + padded(classes))
+    strips = 2 + 2 * padded(width) + copied_step(width) + padded(classes)
+    return queue_size(width) + LANES + BAND_SIZE + STRIP * strips
 
 
 @kernel
@@ -225,14 +216,13 @@ def score(
     """
     form = forms[0]
     width, classes, whole = form.width, form.classes, padded(form.width)
-    best = aligned(pointer(scratch))
+    queue = pointer_at(pointer(scratch), np.int64)
+    best = aligned(pointer(scratch) + queue_size(width))
     flags, q = best + STRIP, best + 2 * STRIP
     y = q + padded(classes) * STRIP
     z, spare = y + whole * STRIP, y + 2 * whole * STRIP
     missing, work = pointer_at(spare, np.int64), spare + (BAND_SIZE + whole * STRIP)
     columns = 0 if output == BEST else 1 if output == LOG_DENSITY else classes
-    step = layout[0, ROW_STEP]
-    lines = min(step, 16 * width) * STRIP // 64 if lies_by_rows(layout) else 0
 
     for start in range(0, count, STRIP):
         rows = min(STRIP, count - start)
@@ -243,16 +233,16 @@ def score(
         for j in range(width):
             store(y + j * STRIP, load(y + j * STRIP, REGISTERS) - floats_at(form.centre)[j])
 
-        ahead = floats_at(layout[0, ADDRESS] + (start + STRIP) * step)
+        lines = enqueue(queue, layout, width, start + STRIP, min(STRIP, count - start - STRIP))
         if form.family == LINEAR:
-            _linear(form, y, q, ahead, lines)
+            _linear(form, y, q, queue, lines)
         elif form.family == DIAGONAL:
-            _diagonal(form, y, q, ahead, lines)
+            _diagonal(form, y, q, queue, lines)
         elif form.family == WHITENED:
             _whiten(form, y, z)
-            _diagonal(form, z, q, ahead, lines)
+            _diagonal(form, z, q, queue, lines)
         else:
-            _per_class(form, y, z, q, ahead, lines)
+            _per_class(form, y, z, q, queue, lines)
 
         if _flag_unsound(q, classes, flags):
             for i in range(rows):

@@ -22,11 +22,12 @@ from streamgda.kernels.simd import (
     aligned,
     if_less,
     lane_sum,
+    load,
     load_first,
     pointer,
     pointer_at,
-    prefetch,
     splat,
+    store,
     store_first,
     transposed,
 )
@@ -39,16 +40,23 @@ FLOAT64 = 0
 LARGEST = 1e140  # Squares of larger values, summed over many rows, could overflow.
 SOUND, MISSING, OUT_OF_RANGE = range(3)
 
-_BAND = 128  # rows read from a column at a time
+_BAND = 256  # rows read from a column at a time
 BAND_SIZE = LANES * _BAND
 
 Layout = NDArray[np.int64]
+Lines = tuple[Pointer, ...]
 
 
 @inline
 def padded(count: int) -> int:
     """`count` rounded up to whole registers."""
     return (count + LANES - 1) // LANES * LANES
+
+
+@inline
+def copied_step(width: int) -> int:
+    """The step between transposed rows: aligned, and not so round that they share cache sets."""
+    return padded(width) | LANES if width > 4 * LANES else padded(width)
 
 
 @intrinsic
@@ -93,31 +101,43 @@ def _convert(address: int, code: int, step: int, count: int, out: Pointer) -> No
     _cast_values(address, code, step, count, out)
 
 
+@inline
+def _transpose_band(lines: Lines, height: int, length: int, out: Pointer, out_step: int) -> None:
+    """out[j·out_step + i] = lines[i][j], for i < height and j < length."""
+    a, b, c, d, e, f, g, h = lines
+    whole = length & -LANES if height == LANES else 0
+    for j in range(0, whole, LANES):
+        square = transposed((
+            load(a + j, 1), load(b + j, 1), load(c + j, 1), load(d + j, 1),
+            load(e + j, 1), load(f + j, 1), load(g + j, 1), load(h + j, 1),
+        ))  # fmt: skip
+        for i in range(LANES):
+            store(out + (j + i) * out_step, square[i])
+    for j in range(whole, length, LANES):
+        n = length - j
+        square = transposed((
+            load_first(a + j, n), load_first(b + j, n), load_first(c + j, n), load_first(d + j, n),
+            load_first(e + j, n), load_first(f + j, n), load_first(g + j, n), load_first(h + j, n),
+        ))  # fmt: skip
+        for i in range(LANES):
+            if i < n:
+                store_first(out + (j + i) * out_step, square[i], height)
+
+
 @routine
 def transpose(
     source: Pointer, source_step: int, lines: int, length: int, out: Pointer, out_step: int
 ) -> None:
     """out[j·out_step + i] = source[i·source_step + j], for i < lines and j < length."""
     for i in range(0, lines, LANES):
-        height = min(LANES, lines - i)
-        for j in range(0, length, LANES):
-            width, last = min(LANES, length - j), height - 1
-            corner, target = source + (i * source_step + j), out + (j * out_step + i)
-            square = transposed(
-                (
-                    load_first(corner, width),
-                    load_first(corner + min(1, last) * source_step, width),
-                    load_first(corner + min(2, last) * source_step, width),
-                    load_first(corner + min(3, last) * source_step, width),
-                    load_first(corner + min(4, last) * source_step, width),
-                    load_first(corner + min(5, last) * source_step, width),
-                    load_first(corner + min(6, last) * source_step, width),
-                    load_first(corner + last * source_step, width),
-                )
-            )
-            for line in range(LANES):
-                if line < width:
-                    store_first(target + line * out_step, square[line], height)
+        first, last = source + i * source_step, min(LANES, lines - i) - 1
+        band = (
+            first, first + min(1, last) * source_step,
+            first + min(2, last) * source_step, first + min(3, last) * source_step,
+            first + min(4, last) * source_step, first + min(5, last) * source_step,
+            first + min(6, last) * source_step, first + last * source_step,
+        )  # fmt: skip
+        _transpose_band(band, last + 1, length, out + i, out_step)
 
 
 @inline
@@ -127,24 +147,22 @@ def lies_by_rows(layout: Layout) -> bool:
 
 
 @inline
-def is_plain(layout: Layout) -> bool:
-    """Whether rows can be used where they lie."""
-    contiguous = layout[0, COLUMN_STEP] == 8 and layout[0, ROW_STEP] % 8 == 0
-    return bool(contiguous and layout[0, TYPE] == FLOAT64)
+def locate_column(layout: Layout, j: int, start: int) -> tuple[int, int, int]:
+    """The address of a column's value in a row, its type, and the step to the next row."""
+    line = min(j, len(layout) - 1)
+    step = layout[line, ROW_STEP]
+    address = layout[line, ADDRESS] + j * layout[line, COLUMN_STEP] + start * step
+    return address, layout[line, TYPE], step
 
 
 @routine
-def _read_columns(
-    layout: Layout, first: int, columns: int, start: int, count: int, out: Pointer, out_step: int
-) -> None:
-    for j in range(first, first + columns):
-        line = min(j, len(layout) - 1)
-        step = layout[line, ROW_STEP]
-        address = layout[line, ADDRESS] + j * layout[line, COLUMN_STEP] + start * step
-        # The processor follows only a few streams by itself.
-        for ahead in range(count * step, 2 * count * step, max(64, step)):
-            prefetch(pointer_at(address + ahead, np.uint8))
-        _convert(address, layout[line, TYPE], step, count, out + (j - first) * out_step)
+def _column(layout: Layout, j: int, start: int, count: int, spare: Pointer) -> Pointer:
+    """Part of a column as contiguous float64: where it lies, or else in `spare`."""
+    address, code, step = locate_column(layout, j, start)
+    if code == FLOAT64 and step == 8:
+        return pointer_at(address, np.float64)
+    _convert(address, code, step, count, spare)
+    return spare
 
 
 @routine
@@ -153,25 +171,36 @@ def read_rows(
 ) -> tuple[Pointer, int]:
     """Rows as contiguous float64, and the step between them.
 
-    They are copied only if need be, to `spare`, which holds BAND_SIZE + count·width values.
+    They are copied only if need be, to `spare`, which holds BAND_SIZE + count·copied_step(width) values.
     """
     row_step, column_step = layout[0, ROW_STEP], layout[0, COLUMN_STEP]
     address = layout[0, ADDRESS] + start * row_step
-    if is_plain(layout):
+    if layout[0, TYPE] == FLOAT64 and column_step == 8 and row_step % 8 == 0:
         return pointer_at(address, np.float64), row_step // 8
     band, rows = spare, spare + BAND_SIZE
+    step = width
     if not lies_by_rows(layout):
+        step = copied_step(width)
         for i in range(0, count, _BAND):
             for j in range(0, width, LANES):
-                height, columns = min(_BAND, count - i), min(LANES, width - j)
-                _read_columns(layout, j, columns, start + i, height, band, _BAND)
-                transpose(band, _BAND, columns, height, rows + (i * width + j), width)
+                first, height, last = start + i, min(_BAND, count - i), width - 1
+                lines = (
+                    _column(layout, j, first, height, band),
+                    _column(layout, min(j + 1, last), first, height, band + _BAND),
+                    _column(layout, min(j + 2, last), first, height, band + 2 * _BAND),
+                    _column(layout, min(j + 3, last), first, height, band + 3 * _BAND),
+                    _column(layout, min(j + 4, last), first, height, band + 4 * _BAND),
+                    _column(layout, min(j + 5, last), first, height, band + 5 * _BAND),
+                    _column(layout, min(j + 6, last), first, height, band + 6 * _BAND),
+                    _column(layout, min(j + 7, last), first, height, band + 7 * _BAND),
+                )
+                _transpose_band(lines, min(LANES, width - j), height, rows + (i * step + j), step)
     elif row_step == width * column_step:
         _convert(address, layout[0, TYPE], column_step, count * width, rows)
     else:
         for i in range(count):
             _convert(address + i * row_step, layout[0, TYPE], column_step, width, rows + i * width)
-    return rows, width
+    return rows, step
 
 
 @inline
@@ -183,7 +212,9 @@ def read_columns(
         rows, step = read_rows(layout, width, start, count, spare)
         transpose(rows, step, count, width, out, out_step)
     else:
-        _read_columns(layout, 0, width, start, count, out, out_step)
+        for j in range(width):
+            address, code, step = locate_column(layout, j, start)
+            _convert(address, code, step, count, out + j * out_step)
 
 
 @kernel
@@ -223,4 +254,4 @@ def grade_rows(
 
 def scratch_for(width: int, rows: int) -> NDArray[np.float64]:
     """Room for `copy_rows` or `grade_rows`."""
-    return np.empty(LANES + BAND_SIZE + min(rows, _BAND) * width)
+    return np.empty(LANES + BAND_SIZE + min(rows, _BAND) * copied_step(width))
