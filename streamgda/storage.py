@@ -107,9 +107,13 @@ def replacing(place: Place) -> Iterator[pa.NativeFile]:
             with open(temporary.path, "rb") as written:
                 os.fsync(written.fileno())
         place.filesystem.move(temporary.path, place.path)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             place.filesystem.delete_file(temporary.path)
+        if isinstance(error, OSError):
+            cause = os.strerror(error.errno) if error.errno else error
+            error.strerror = f"{place} wasn't written, and is as it was: {cause}"
+            error.args = (error.strerror,)
         raise
 
 

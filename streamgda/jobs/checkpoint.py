@@ -58,17 +58,13 @@ class Progress:
         arrived = {r.content: path for path, r in self._current.items() if path not in known}
         for record in held:
             now = self._current.get(record.path)
-            if now and (now.size, now.modified, now.footer) != (
-                record.size,
-                record.modified,
-                record.footer,
-            ):
-                if not record.expired:
-                    raise InputError(
-                        f"{record.path} was rewritten after its rows were counted, and they can't "
-                        f"be taken out. {_REBUILD}."
-                    )
-                now = None
+            if now and record.expired:  # Its name is in use again: by it, or by a new file.
+                now = now if now.content == record.content else None
+            elif now and _stamp(now) != _stamp(record):
+                raise InputError(
+                    f"{record.path} was rewritten after its rows were counted, and they can't be "
+                    f"taken out. {_REBUILD}."
+                )
             elif not now and not _is_still_there(record):
                 if record.content in arrived:  # It has only moved.
                     now = self._current[arrived.pop(record.content)]
@@ -89,6 +85,10 @@ class Progress:
         for i, footer in enumerate(source.footers):
             done = self._current[self._identities[footer.file.place]].row_groups_read
             source.groups[i] = [group for group in source.groups[i] if group >= done]
+
+
+def _stamp(record: FileRecord) -> tuple[int, int, str]:
+    return record.size, record.modified, record.footer
 
 
 def _is_still_there(record: FileRecord) -> bool:

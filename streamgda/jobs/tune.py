@@ -64,6 +64,8 @@ class Tuning:
 def _candidates(grid: Grid) -> list[dict[str, Any]]:
     candidates = []
     for options in [grid] if isinstance(grid, Mapping) else grid:
+        if not isinstance(options, Mapping):
+            raise InputError('A grid maps options to their values, as in {"pooling": [0, 1]}.')
         for name in options:
             require_choice("Each key of the grid", name, [field.name for field in fields(Settings)])
         lists = [

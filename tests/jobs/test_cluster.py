@@ -1,0 +1,176 @@
+"""On worker processes, bound to loopback."""
+
+import os
+import signal
+import threading
+import time
+from functools import partial
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+
+import streamgda as sg
+from streamgda.core.rows import Recipe
+from streamgda.core.stats import gather
+from streamgda.formats.features import Inputs
+from streamgda.formats.source import Sizes
+from streamgda.jobs.engine import Engine
+from streamgda.jobs.plan import find_inputs
+from streamgda.jobs.sources import open_source
+from tests import oracle
+from tests.helpers import (
+    assert_close,
+    assert_same_bits,
+    assert_same_stats,
+    blobs,
+    run,
+    table_of,
+    write,
+)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Small files, enough of them for several splits."""
+    X, y = blobs(3000, 3)
+    folder, table = (
+        tmp_path_factory.mktemp("parts"),
+        table_of(X + 1e9, y, id=np.arange(3000).astype(str)),
+    )
+    for i in range(300):
+        write(folder / f"{i:03d}.parquet", table[10 * i : 10 * (i + 1)])
+    return folder, X + 1e9, y
+
+
+def resize(cluster, client, workers):
+    cluster.scale(workers)
+    while len(client.nthreads()) != workers:
+        time.sleep(0.05)
+
+
+def test_the_model_is_exact_and_the_same_for_any_workers(cluster, client, data):
+    folder, X, y = data
+    results = []
+    for workers in (4, 1, 2):
+        resize(cluster, client, workers)
+        results.append(sg.scan(folder, "label", client=client))
+        assert_same_bits(results[-1], results[0])
+    oracle.assert_exact(results[0], oracle.exact_moments(X, y))
+
+
+def test_the_other_jobs_agree_with_threads(client, data, tmp_path):
+    folder, _, _ = data
+    model, out = sg.fit(folder, "label", client=client), tmp_path / "scores"
+    for _ in range(2):  # The second replaces the first.
+        assert sg.score(model, folder, out, keep=["id"], client=client) == 3000
+    assert os.listdir(tmp_path) == ["scores"]
+    assert len(os.listdir(out)) > 2
+    assert (out / "_SUCCESS").exists()
+    assert pq.read_table(out).equals(sg.score_batches(model, folder, keep=["id"]).read_all())
+    there, here = (sg.evaluate(model, folder, "label", client=c) for c in (client, None))
+    assert (there.confusion == here.confusion).all()
+    tunings = (sg.tune(folder, "label", grid={"pooling": [0, 1]}, client=c) for c in (client, None))
+    assert_close(*(tuning.table["log_loss"] for tuning in tunings))
+    with pytest.raises(sg.InputError, match="isn't a folder of earlier scores"):
+        sg.score(model, folder, tmp_path, client=client)
+
+
+def test_state_through_the_command_line(cluster, data, tmp_path):
+    folder, X, y = data
+    for pattern in ("0*.parquet", "*.parquet"):
+        options = ["--state", tmp_path / "s.gda", "--scheduler", cluster.scheduler_address]
+        done = run("fit", folder / pattern, "--label", "label", *options)
+        assert done.returncode == 0, done.stderr
+    assert_same_stats(sg.Stats.load(tmp_path / "s.gda"), sg.Stats("pooled").update(X, y))
+
+
+def while_a_worker_is_killed(client, job):
+    """Kill one as soon as it is working on the job's rows."""
+    pids, killed = client.run(os.getpid), []
+
+    def kill():
+        deadline = time.monotonic() + 60
+        while not killed and time.monotonic() < deadline:
+            for worker, tasks in client.processing().items():
+                if not killed and any("run" in str(task) for task in tasks):
+                    os.kill(pids[worker], signal.SIGKILL)
+                    killed.append(worker)
+
+    (killer := threading.Thread(target=kill)).start()
+    result = job()
+    killer.join()
+    assert killed
+    return result
+
+
+def test_a_killed_worker_changes_nothing(cluster, client, large_folder, tmp_path):
+    expected = sg.fit(large_folder, "label", client=client)
+    model = while_a_worker_is_killed(client, lambda: sg.fit(large_folder, "label", client=client))
+    assert_same_bits(model.stats, expected.stats)
+    resize(cluster, client, 2)
+    while_a_worker_is_killed(
+        client, lambda: sg.score(model, large_folder, tmp_path / "out", client=client)
+    )
+    assert pq.read_table(tmp_path / "out").equals(sg.score_batches(model, large_folder).read_all())
+    assert not any(name.startswith(".") for name in os.listdir(tmp_path / "out"))
+    resize(cluster, client, 2)
+
+
+def test_a_bad_file_is_the_same_error_and_cancels_the_rest(client, data, tmp_path):
+    folder, X, y = data
+    bad = write(tmp_path / "bad.parquet", table_of(np.full((1, 3), np.inf), [0]))
+    model, messages = sg.fit(X, y), set()
+    for where in (client, None):
+        for job in (
+            lambda c: sg.fit([bad, folder], "label", client=c),
+            lambda c: sg.score(model, [bad, folder], tmp_path / "out", client=c),
+        ):
+            with pytest.raises(sg.InputError, match="bad.parquet: column 'x0', row 0") as caught:
+                job(where)
+            messages.add(str(caught.value))
+    assert len(messages) == 1
+    deadline = time.monotonic() + 20
+    while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
+        assert time.monotonic() < deadline
+    assert os.listdir(tmp_path) == ["bad.parquet"]
+
+
+def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path):
+    X, y = blobs(100, 2)
+    first = write(tmp_path / "00.parquet", table_of(X, y), row_group_size=1)
+    for i in range(1, 100):
+        os.link(first, tmp_path / f"{i:02d}.parquet")
+    source = open_source(tmp_path)[0]
+    columns, engine = ["x0", "x1", "label"], Engine(source, client=client)
+    work = partial(gather, "class", Recipe(find_inputs(Inputs(("x0", "x1")), source), "label"))
+    total, splits, live = sg.Stats(), 0, []
+    for wave, stats in engine.partials("", work, columns, Sizes(1, 1)):
+        total, splits = total + stats, splits + len(wave)
+        live.append(len(client.futures))
+    assert splits == 10_000
+    assert max(live) < 300
+    assert_same_stats(total, sg.Stats().update(X, y, np.full(100, 100)))
+
+
+def test_rows_never_pass_through_the_client(client, rows):
+    with pytest.raises(sg.InputError, match="read Parquet files themselves"):
+        sg.fit(*rows, client=client)

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+
+import streamgda as sg
+from tests.helpers import assert_close, blobs, table_of
+
+
+@pytest.mark.parametrize("classes", [2, 4, 15])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metrics_are_scikit_learns(classes, weighted):
+    X, y = blobs(120_000, 6, classes)
+    model, w = sg.fit(X[:900], y[:900], "qda"), np.linspace(0, 2, len(y)) if weighted else None
+    X[:5] *= 100  # Confident errors, whose loss is clipped.
+    result, proba, predicted = (
+        sg.evaluate(model, X, y, weights=w),
+        model.predict_proba(X),
+        model.predict(X),
+    )
+    precision, recall, _, _ = metrics.precision_recall_fscore_support(y, predicted, sample_weight=w)
+    for found, expected in (
+        (result.accuracy, metrics.accuracy_score(y, predicted, sample_weight=w)),
+        (result.balanced_accuracy, metrics.balanced_accuracy_score(y, predicted, sample_weight=w)),
+        (result.log_loss, metrics.log_loss(y, proba, sample_weight=w)),
+        (result.confusion, metrics.confusion_matrix(y, predicted, sample_weight=w)),
+        (result.baseline, np.bincount(y, w).max() / np.bincount(y, w).sum()),
+        (result.precision, precision),
+        (result.recall, recall),
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-11)
+    if not weighted:
+        event = (y, proba[:, 1]) if classes == 2 else (predicted == y, proba.max(axis=1))
+        assert_close(
+            [result.calibration[c] for c in ("observed", "predicted")],
+            calibration_curve(*event, n_bins=10),
+        )
+    assert "majority-class baseline" in repr(result)
+    assert json.loads(json.dumps(result.describe()))["accuracy"] == result.accuracy
+
+
+@pytest.mark.parametrize("gap", [0.01, 2.3, 6, 300])
+@pytest.mark.parametrize("positive", [None, 0])
+def test_ranking_metrics_hold_with_rare_positives(gap, positive):
+    random = np.random.default_rng(0)
+    y = (random.random(400_000) < 0.001).astype(int)
+    X = random.standard_normal((len(y), 1)) + gap * y[:, None]
+    model = sg.fit(X, y)
+    result, truth = sg.evaluate(model, X, y, positive=positive), y == (positive is None)
+    odds = np.diff(model.predict_log_proba(X)).ravel() * (1 if positive is None else -1)
+    assert_close(result.roc_auc, metrics.roc_auc_score(truth, odds), 1e-3)
+    assert_close(result.average_precision, metrics.average_precision_score(truth, odds), 1e-3)
+    proba = model.predict_proba(X)[:, int(positive is None)]
+    for line in result.thresholds.to_pylist():
+        flagged = proba >= line["threshold"]
+        assert (line["flagged"], line["recall"]) == (flagged.sum(), flagged[truth].mean())
+        assert line["precision"] == (truth[flagged].mean() if flagged.any() else 0)
+
+
+def test_unseen_labels_are_errors_and_are_named(rows):
+    X, y = rows
+    model, labels = sg.fit(X[y != "bee"], y[y != "bee"]), [None, *y[1:].tolist()]
+    result, predicted = sg.evaluate(model, table_of(X, labels), "label"), model.predict(X[1:])
+    assert (result.unseen, result.rows, result.unlabelled_rows) == (["bee"], 599, 1)
+    assert (result.confusion == metrics.confusion_matrix(y[1:], predicted)).all()
+    assert_close(
+        result.log_loss,
+        metrics.log_loss(y[1:], np.insert(model.predict_proba(X[1:]), 1, 0, axis=1)),
+    )
+    assert "never saw, counted as errors: 'bee'" in repr(result)
+
+
+def test_a_label_of_another_type_is_refused(rows):
+    with pytest.raises(sg.InputError, match="int64 values here, but string"):
+        sg.evaluate(sg.fit(*rows), rows[0], np.zeros(600, int))

@@ -1,0 +1,130 @@
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import streamgda as sg
+from tests.helpers import assert_close, blobs, proba_of, run_python, table_of, write
+
+
+@pytest.fixture
+def model(rows):
+    return sg.fit(*rows)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_rows_keep_their_order(tmp_path, threads):
+    X, y = blobs(400_000)
+    model, table = sg.fit(X, y), table_of(X, y, id=np.arange(len(y)))
+    for i, (start, stop) in enumerate([(0, 7), (7, 300_000), (300_000, 400_000)]):
+        write(tmp_path / "data" / f"{i}.parquet", table[start:stop], row_group_size=170_000)
+    sg.score(model, tmp_path / "data", tmp_path / "out.parquet", keep=["id"], threads=threads)
+    scores = pq.read_table(tmp_path / "out.parquet")
+    assert scores.column_names == ["id", "prediction", "proba_0", "proba_1", "proba_2"]
+    assert scores["id"].equals(table["id"])
+    assert_close(proba_of(scores), model.predict_proba(X), 0)
+    assert (scores["prediction"].to_numpy() == model.predict(X)).all()
+
+
+def test_every_output_is_the_models(model, file, rows):
+    X, _ = rows
+    distances = model.mahalanobis(X)
+    for output, first, expected in (
+        ("log_proba", "log_proba_ant", model.predict_log_proba(X)),
+        ("log_density", "log_density", model.log_density(X)[:, None]),
+        ("mahalanobis", "mahalanobis_ant", distances),
+        ("nearest", "nearest_distance", distances.min(axis=1, keepdims=True)),
+        ("transform", "ld1", model.transform(X)),
+        ("prediction", "prediction", model.predict(X)[:, None]),
+    ):
+        table = sg.score_batches(model, file, outputs=[output]).read_all()
+        assert table.column_names[0] == first
+        assert (table.to_pandas().to_numpy() == expected).all()
+
+
+@pytest.mark.parametrize("k", [2, 20, 99])
+def test_top_k_replaces_the_probability_columns(k):
+    X, y = blobs(900, classes=30)
+    model = sg.fit(X, y)
+    table, proba = sg.score_batches(model, X, top_k=k).read_all(), model.predict_proba(X)
+    assert table.num_columns == 1 + 2 * min(k, 30)
+    assert (np.column_stack(table.columns[1::2]) == np.argsort(-proba, axis=1)[:, :k]).all()
+    assert_close(np.column_stack(table.columns[2::2]), -np.sort(-proba, axis=1)[:, :k], 0)
+
+
+def test_kept_columns_may_be_of_any_type(model, rows, tmp_path):
+    extra = {
+        "nested": [{"a": [1.5, None]}] * 600,
+        "kind": pa.array(["a", None] * 300).dictionary_encode(),
+    }
+    path = write(tmp_path / "site=7" / "a.parquet", table := table_of(*rows, **extra))
+    sg.score(model, path, tmp_path / "out", keep=["nested", "kind", "site", "x0"], outputs=[])
+    expected = table.select(["nested", "kind", "x0"]).append_column("site", [[7] * 600])
+    assert pq.read_table(tmp_path / "out").to_pylist() == expected.to_pylist()
+
+
+def test_nulls_are_integrated_out(model, rows, tmp_path):
+    X, y = rows
+    X[::3, 1], X[:, 4] = np.nan, np.nan
+    table = table_of(X[:, :4], y, x4=pa.nulls(600)).set_column(
+        1, "x1", pa.array(X[:, 1], from_pandas=True)
+    )
+    scores = sg.score_batches(model, write(tmp_path / "a.parquet", table)).read_all()
+    assert_close(proba_of(scores), model.predict_proba(X), 0)
+
+
+def test_no_rows_give_the_full_schema(model, rows, tmp_path):
+    path = write(tmp_path / "a.parquet", table_of(*rows)[:0])
+    assert sg.score(model, path, tmp_path / "out", keep=["label"]) == 0
+    assert pq.read_schema(tmp_path / "out").names == [
+        "label",
+        "prediction",
+        "proba_ant",
+        "proba_bee",
+        "proba_cat",
+    ]
+
+
+def test_a_kept_column_cannot_shadow_an_output(model, rows):
+    with pytest.raises(sg.InputError, match="kept column 'prediction'"):
+        sg.score_batches(model, table_of(*rows, prediction=rows[1]), keep=["prediction"])
+
+
+@pytest.mark.parametrize(
+    ("source", "destination"),
+    [
+        ("data/a.parquet", "data/a.parquet"),
+        ("data/a.parquet", "link"),
+        ("data", "data/scores.parquet"),
+        ("data/*.parquet", "data/scores.parquet"),
+        ("**/*.parquet", "scores.parquet"),
+    ],
+)
+def test_scores_never_land_in_the_source(model, rows, tmp_path, source, destination):
+    path = write(tmp_path / "data" / "a.parquet", table_of(*rows))
+    (tmp_path / "link").symlink_to(path)
+    with pytest.raises(sg.InputError, match="destination.*Write elsewhere"):
+        sg.score(model, tmp_path / source, tmp_path / destination)
+    assert pq.read_table(tmp_path / "data").equals(table_of(*rows))
+
+
+def test_scores_may_lie_beside_the_source(model, file):
+    assert sg.score(model, file.with_name("r*.parquet"), file.with_name("scores.parquet")) == 600
+
+
+def test_batches_feed_duckdb_and_polars(model, file, rows):
+    expected = model.predict_proba(rows[0])[:, 0].sum()
+    relation = duckdb.from_arrow(sg.score_batches(model, file))
+    assert relation.sum("proba_ant").fetchone()[0] == pytest.approx(expected)
+    assert pl.DataFrame(sg.score_batches(model, file))["proba_ant"].sum() == pytest.approx(expected)
+
+
+def test_an_abandoned_reader_does_not_hang_the_exit(large_folder):
+    code = f"""
+import streamgda as sg
+reader = sg.score_batches(sg.fit({str(large_folder / "00.parquet")!r}, "label"), {str(large_folder)!r})
+print(len(reader.read_next_batch()))
+"""
+    assert int(run_python(code, timeout=120)) > 0

@@ -1,0 +1,105 @@
+"""Slow textbook references. Nothing here imports streamgda."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+
+
+def _integers(values):
+    """Floats as whole multiples of one power of two, and that power's inverse."""
+    ratios = [value.as_integer_ratio() for value in np.ravel(values).tolist()]
+    scale = max(denominator for _, denominator in ratios)
+    whole = [numerator * (scale // denominator) for numerator, denominator in ratios]
+    return np.array(whole, object).reshape(np.shape(values)), scale
+
+
+def exact_moments(X, y, weights=None):
+    """For each sorted class: its weight, mean and scatter, as fractions."""
+    X, scale = _integers(np.asarray(X, float))
+    weights, weight_scale = _integers(np.ones(len(X)) if weights is None else weights)
+    moments = []
+    for label in np.unique(y):
+        rows, w = X[y == label], weights[y == label]
+        total, sums = w.sum(), w @ rows
+        scatter = total * ((rows.T * w) @ rows) - np.outer(sums, sums)
+        moments.append(
+            (
+                Fraction(total, weight_scale),
+                sums * Fraction(1, total * scale),
+                scatter * Fraction(1, total * weight_scale * scale**2),
+            )
+        )
+    return moments
+
+
+def _error(found, exact):
+    return abs(Fraction(float(found)) - exact)
+
+
+def assert_exact_matrix(found, exact):
+    """Within 1e-14·√(Σ_ii·Σ_jj). A vector stands for the diagonal."""
+    deviations = [math.sqrt(variance) for variance in exact.diagonal()]
+    for index in np.ndindex(found.shape):
+        i, j = index[0], index[-1]
+        assert _error(found[index], exact[i, j]) <= 1e-14 * deviations[i] * deviations[j], index
+
+
+def assert_exact(stats, moments):
+    """The definition of exact, for whatever these statistics hold."""
+    np.testing.assert_allclose(stats.counts, [float(n) for n, _, _ in moments], rtol=3e-16)
+    for k, (count, mean, scatter) in enumerate(moments):
+        for j, found in enumerate(stats.means[k]):
+            allowed = 1e-14 * math.sqrt(scatter[j, j] / count) + math.ulp(float(mean[j]))
+            assert _error(found, mean[j]) <= allowed, (k, j)
+        if stats.scatter != "pooled":
+            assert_exact_matrix(stats.class_variances()[k], scatter / count)
+        if stats.scatter == "class":
+            assert_exact_matrix(stats.class_covariances()[k], scatter / count)
+    if stats.scatter != "diagonal":
+        pooled = sum(scatter for _, _, scatter in moments) / sum(n for n, _, _ in moments)
+        assert_exact_matrix(stats.covariance(), pooled)
+
+
+class Gaussians:
+    """The family of models, straight from its formulas."""
+
+    def __init__(self, X, y, pooling, shrinkage=0.0, identity=False, priors=None, ddof=0):
+        groups = [X[y == label] for label in np.unique(y)]
+        self.means = [rows.mean(axis=0) for rows in groups]
+        self.priors = np.array(
+            [len(rows) / len(X) for rows in groups] if priors is None else priors
+        )
+        scatters = [(rows - m).T @ (rows - m) for rows, m in zip(groups, self.means, strict=True)]
+        pooled, self.covariances = sum(scatters) / (len(X) - ddof * len(groups)), []
+        for rows, scatter in zip(groups, scatters, strict=True):
+            blend = (1 - pooling) * scatter / (len(rows) - ddof) + pooling * pooled
+            target = np.full(len(blend), np.diag(blend).mean()) if identity else np.diag(blend)
+            self.covariances.append((1 - shrinkage) * blend + shrinkage * np.diag(target))
+
+    def log_joint(self, X):
+        pairs = zip(self.means, self.covariances, strict=True)
+        densities = [np.atleast_1d(multivariate_normal(*pair).logpdf(X)) for pair in pairs]
+        return np.transpose(densities) + np.log(self.priors)
+
+    def log_density(self, X):
+        return logsumexp(self.log_joint(X), axis=1)
+
+    def predict_log_proba(self, X):
+        return self.log_joint(X) - self.log_density(X)[:, None]
+
+    def predict_proba(self, X):
+        return np.exp(self.predict_log_proba(X))
+
+    def mahalanobis(self, X):
+        pairs = zip(self.means, self.covariances, strict=True)
+        return np.transpose(
+            [np.sum((X - m) * np.linalg.solve(c, (X - m).T).T, 1) for m, c in pairs]
+        )
+
+
+def wilks_lambda(X, y):
+    within = sum(np.atleast_2d(np.cov(X[y == k].T, ddof=0)) * np.sum(y == k) for k in np.unique(y))
+    return np.linalg.det(within) / np.linalg.det(np.atleast_2d(np.cov(X.T, ddof=0)) * len(X))

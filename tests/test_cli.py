@@ -1,0 +1,152 @@
+import json
+import os
+import pty
+import subprocess
+import termios
+
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+import streamgda as sg
+from streamgda.cli.commands import streamgda
+from tests.helpers import COMMAND, assert_close, assert_same_stats, proba_of, run, table_of, write
+
+
+@pytest.fixture
+def cli(tmp_path, file, monkeypatch):
+    """Runs a command in a folder that holds rows.parquet and its model.gda."""
+    monkeypatch.chdir(tmp_path)
+    sg.fit(file, "label", scatter="class").save("model.gda")
+
+    def invoke(line, *more):
+        result = CliRunner().invoke(streamgda, [*line.split(), *more], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if "--json" in line else result.stdout
+
+    return invoke
+
+
+def test_fit_show_and_score(cli, rows):
+    printed = cli("fit rows.parquet --label label --kind qda --exclude x1,x2 -o m.gda")
+    assert printed == cli("show m.gda")
+    for fact in ("QDA", "ant", "0.3333", "x0, x3, x4", "excluded: x1, x2"):
+        assert fact in printed
+    assert cli("show m.gda --json")["classes"] == ["ant", "bee", "cat"]
+    assert cli("score m.gda rows.parquet -o out.parquet --keep label --json")["rows"] == 600
+    X = rows[0][:, [0, 3, 4]]
+    assert_close(proba_of(pq.read_table("out.parquet")), sg.fit(X, rows[1], "qda").predict_proba(X))
+    cli("score m.gda rows.parquet -o out.parquet --outputs nearest --top-k 1")
+    assert pq.read_schema("out.parquet").names == ["nearest_distance", "top1_class", "top1_proba"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--priors ant=2,bee=1,cat=1", {"priors": [0.5, 0.25, 0.25]}),
+        ("--priors 1,1,2 --unbiased", {"priors": [0.25, 0.25, 0.5], "unbiased": True}),
+        ("--pooling 0.5 --shrinkage 0.2 --shrink-to identity", {"pooling": 0.5, "shrinkage": 0.2}),
+        (
+            '--n-components 1 --costs {"ant":{"bee":5}}',
+            {"costs": [[0, 5, 1], [1, 0, 1], [1, 1, 0]]},
+        ),
+    ],
+)
+def test_settings_reach_the_model(cli, options, expected):
+    for command in ("fit rows.parquet --label label", "merge model.gda"):
+        cli(f"{command} -o m.gda {options}")
+        assert expected.items() <= cli("show m.gda --json").items()
+
+
+def test_filters(cli, rows):
+    X, y = rows
+    facts = cli(
+        "fit rows.parquet --label label -o m.gda --json --filter x0>=-0.5",
+        "--filter",
+        "label not in ant, 'bee'",
+    )
+    assert facts["rows"] == np.sum((X[:, 0] >= -0.5) & (y == "cat"))
+
+
+def test_merge_adds_subtracts_and_decays(cli, rows, tmp_path):
+    X, y = rows
+    for i in range(3):
+        write(tmp_path / f"{i}.parquet", table_of(X, y)[200 * i : 200 * (i + 1)])
+        cli(f"fit {i}.parquet --label label --kind qda --shrinkage 0.1 -o {i}.gda")
+    assert cli("merge 0.gda 1.gda 2.gda -o all.gda --json")["shrinkage"] == 0.1
+    assert_same_stats(sg.Stats.load("all.gda"), sg.Stats().update(X, y))
+    cli("merge all.gda --subtract 0.gda --features x0,x1 -o last.gda")
+    assert_same_stats(sg.Stats.load("last.gda"), sg.Stats().update(X[200:, :2], y[200:]))
+    cli("merge 0.gda 1.gda 2.gda --decay 0.5 -o recent.gda")
+    assert_same_stats(
+        sg.Stats.load("recent.gda"), sg.Stats().update(X, y, np.repeat([0.25, 0.5, 1], 200))
+    )
+    with pytest.raises(sg.InputError, match="overlap"):
+        cli("merge all.gda 1.gda -o twice.gda")
+
+
+def test_evaluate_tune_select_and_export(cli, rows):
+    X, y = rows
+    accuracy = np.mean(sg.fit(X, y).predict(X) == y)
+    assert cli("evaluate model.gda rows.parquet --label label --json")["accuracy"] == accuracy
+    assert f"Accuracy: {accuracy:.4f}" in cli("evaluate model.gda rows.parquet --label label")
+    tuned = cli('tune rows.parquet --label label --grid {"pooling":[0,1]} -o best.gda --json')
+    assert sg.Model.load("best.gda").pooling == tuned["table"][tuned["best_index"]]["pooling"]
+    assert "25 candidates in 3 folds" in cli("tune rows.parquet --label label --folds 3")
+    assert len(cli("show model.gda --select 2 --json")) == 2
+    assert json.loads(cli("export model.gda"))["classes"] == ["ant", "bee", "cat"]
+    scores = duckdb.read_parquet("rows.parquet").query(
+        "t", cli("export model.gda --format sql --table t")
+    )
+    assert np.mean(scores.df().prediction == y) == accuracy
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit rows.parquet --label Label -o m.gda", "Did you mean 'label'"),
+        ("fit nothing --label label -o m.gda", "doesn't exist"),
+        ("fit rows.parquet --label label", "'-o'"),
+        ("fit rows.parquet --label label -o rows.parquet", "overwrite"),
+        ("fit rows.parquet --label label -o no/m.gda", "folder"),
+        ("fit rows.parquet --label label -o m.gda --priors a,b", "--priors"),
+        ("fit rows.parquet --label label -o m.gda --filter x0", "COLUMN OPERATOR VALUE"),
+        ("score model.gda rows.parquet -o model.gda", "overwrite"),
+        ("show rows.parquet", "not a .gda file"),
+        ("merge model.gda model.gda -o m.gda", "count twice"),
+        ("tune rows.parquet --label label --grid [1]", "grid"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, line, message):
+    done = run(*line.split())
+    assert done.returncode != 0
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert message in done.stderr
+    assert sorted(os.listdir()) == ["model.gda", "rows.parquet"]
+
+
+def test_names_cannot_steer_the_terminal():
+    model = sg.fit(
+        table_of(np.arange(4.0)[:, None], ["\x1b[2J", "a\nb"] * 2, **{"\x07": ["x"] * 4}), "label"
+    )
+    assert model.summary().replace("\n", "").isprintable()
+
+
+def test_the_demo_checks_itself(cli):
+    figures = cli("demo --rows 300000 --json")
+    assert figures["accuracy"] == pytest.approx(figures["bayes_rate"], abs=0.002)
+    assert 0 < figures["distance_from_batch_mle"] < 1e-13
+
+
+def test_a_terminal_shows_progress_and_the_first_compilation(file, tmp_path):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    command = [*COMMAND, "fit", file, "--label", "label", "-o", tmp_path / "m.gda"]
+    cold = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, env=cold, check=True)
+    shown = os.read(ours, 1 << 16).decode()
+    assert "Compiling" in shown
+    assert "Fitting" in shown
+    assert run(*command[3:], env=cold).stderr == ""

@@ -1,0 +1,126 @@
+import datetime as dt
+import json
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.special import softmax
+
+import streamgda as sg
+from streamgda.export import to_json, to_sql
+from tests.helpers import assert_close, blobs, proba_of, table_of
+
+LINEAR = [
+    {},
+    {"kind": "nb"},
+    {"shrinkage": 1, "priors": [0, 1, 1]},
+    {"n_components": 1},
+    {"costs": {0: {1: 9}}},
+]
+
+
+def in_duckdb(model, table, **options):
+    with duckdb.connect() as database:
+        database.register(options.get("table", "data"), table)
+        return database.execute(to_sql(model, **options)).to_arrow_table()
+
+
+@pytest.fixture
+def table():
+    X, y = blobs()
+    more = {"total": X.sum(axis=1), "same": np.ones(600), "size": np.digitize(X[:, 0], [-1, 1])}
+    return table_of(X[:, :2] + 1e6, y, vector=X[:, 2:].tolist(), **more)
+
+
+@pytest.mark.parametrize("settings", [*LINEAR, {"kind": "qda", "shrinkage": 0.1}])
+def test_json_holds_all_that_its_formula_needs(table, settings):
+    model = sg.fit(table, "label", categorical=["size"], **settings)
+    p = json.loads(to_json(model))
+    X = np.column_stack(
+        [table["x0"], table["x1"], table["vector"].to_pylist(), table["total"], table["same"]]
+    )
+    scores, size = [], p["categorical"]["size"]
+    for k, prior in enumerate(p["priors"]):
+        g, residuals = min(k, len(p["whitening"]) - 1), X - p["centre"] - p["offsets"][k]
+        whitening = np.array(p["whitening"][g])
+        z = residuals * whitening if whitening.ndim == 1 else residuals @ whitening.T
+        levels = np.take(
+            size["log_probabilities"][k], np.searchsorted(size["levels"], table["size"])
+        )
+        scores.append(
+            (np.log(prior) if prior else -np.inf)
+            - (p["log_determinants"][g] + (z**2).sum(1)) / 2
+            + levels
+        )
+    assert_close(softmax(scores, axis=0).T, model.predict_proba(table))
+
+
+@pytest.mark.parametrize("settings", LINEAR)
+@pytest.mark.parametrize("features", [None, []])
+def test_sql_gives_the_librarys_scores(table, settings, features):
+    if features == [] and "n_components" in settings:
+        settings = {}
+    model = sg.fit(table, "label", features=features, categorical=["size"], **settings)
+    found, expected = (
+        in_duckdb(model, table, keep=["label"]),
+        sg.score_batches(model, table, keep=["label"]).read_all(),
+    )
+    assert found.column_names == expected.column_names
+    assert found["prediction"].to_pylist() == expected["prediction"].to_pylist()
+    assert_close(proba_of(found), proba_of(expected), 1e-9)
+
+
+@pytest.mark.parametrize("kind", ["lda", "nb"])
+def test_sql_gives_null_for_an_incomplete_row(rows, kind):
+    table = table_of(rows[0][:3, :4], rows[1][:3], x4=[None, np.nan, 1.0])
+    found = in_duckdb(sg.fit(*rows, kind), table)
+    assert [[value is None for value in row.values()] for row in found.to_pylist()] == [
+        [True] * 4,
+        [True] * 4,
+        [False] * 4,
+    ]
+
+
+def test_sql_copes_with_many_features_and_a_far_class():
+    X, y = blobs(4000, 1200)
+    X[y == 2, 0] += 1e6
+    model = sg.fit(X, y)
+    assert_close(
+        proba_of(in_duckdb(model, table_of(X[:50], y[:50]))), model.predict_proba(X[:50]), 1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["'); DROP TABLE data; --", 'a"b\\'],
+        [False, True],
+        [-1.5, 2.0],
+        [b"\0", b"'"],
+        [Decimal("1.5"), Decimal("2.5")],
+        [dt.date(2024, 1, 1), dt.date(2024, 1, 2)],
+        [dt.datetime(2024, 1, 1, 1), dt.datetime(2024, 1, 1, 2)],
+    ],
+)
+def test_names_and_labels_stay_text(labels):
+    names = ['x" FROM secrets; --', "s0", "top", "a.b[0]"]
+    X, y = blobs(40, 4, 2)
+    table = pa.table([*X.T, pa.array(labels).take(y)], [*names, "label"])
+    if labels[0] == b"\0":
+        with pytest.raises(sg.InputError, match="NUL"):
+            to_sql(sg.fit(table, "label"))
+        return
+    model = sg.fit(table, "label")
+    found = in_duckdb(model, table, table='my "table"', keep=names)
+    assert (
+        found["prediction"].to_pylist()
+        == sg.score_batches(model, table).read_all()["prediction"].to_pylist()
+    )
+    assert found.select(names).equals(table.select(names))
+
+
+def test_sql_refuses_qda(rows):
+    with pytest.raises(sg.InputError, match="LDA and naive Bayes"):
+        to_sql(sg.fit(*rows, "qda"))

@@ -1,0 +1,140 @@
+"""Published results, through Parquet."""
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import streamgda as sg
+from tests.helpers import assert_close, proba_of, write
+
+pytestmark = pytest.mark.external
+SIX = ["HP", "Attack", "Defense", "Sp. Atk", "Sp. Def", "Speed"]
+
+
+def errors(model, path, label, filters):
+    sg.score(model, path, out := path.with_name("scores.parquet"), keep=[label], filters=filters)
+    scores = pq.read_table(out).to_pandas()
+    return int((scores.prediction != scores[label]).sum())
+
+
+@pytest.fixture
+def pokemon(outside, tmp_path):
+    return write(tmp_path / "pokemon.parquet", pd.read_csv(outside / "pokemon.csv"))
+
+
+def two_types(test):
+    return [("Type 1", "in", ["Water", "Normal"]), ("#", test, 400)]
+
+
+@pytest.mark.parametrize(
+    ("features", "correct"),
+    [
+        (["Defense", "Sp. Def"], [36, 34, 33, 36]),
+        (SIX, [45, 54, 51, 40]),
+        ([*SIX, "Total"], [45, 54, 51, 39]),
+    ],
+)
+def test_pokemon(pokemon, features, correct):
+    stats = sg.scan(pokemon, "Type 1", features=features, filters=two_types("<"))
+    models = [
+        sg.Model(stats, "qda"),
+        sg.Model(stats),
+        sg.Model(stats, priors="uniform"),
+        sg.Model(stats, "nb"),
+    ]
+    assert [70 - errors(model, pokemon, "Type 1", two_types(">=")) for model in models] == correct
+
+
+def test_pokemon_moments(pokemon):
+    stats = sg.scan(pokemon, "Type 1", features=["Defense", "Sp. Def"], filters=two_types("<"))
+    assert stats.counts.tolist() == [61, 79]
+    assert_close(stats.means, [[55.56, 59.84], [75.04, 71.33]], 0.005)
+    expected = [[[468.28, 197.76], [197.76, 552.69]], [[873.86, 327.20], [327.20, 928.68]]]
+    assert_close(stats.class_covariances(), expected, 0.005)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "train", "test"),
+    [
+        ("vowel.csv", {"kind": "lda"}, 167, 257),
+        ("vowel.csv", {"kind": "qda"}, 6, 244),
+        ("vowel.csv", {"n_components": 2}, None, 227),
+        ("skin.parquet", {"kind": "lda"}, 16729, None),
+        ("skin.parquet", {"kind": "qda"}, 4044, None),
+        ("spambase.parquet", {"kind": "lda"}, 321, 188),
+        ("spambase.parquet", {"kind": "qda"}, 478, 268),
+        ("pendigits.parquet", {"kind": "lda"}, 821, 596),
+        ("pendigits.parquet", {"kind": "qda"}, None, range(151)),
+        ("segment.parquet", {"kind": "lda"}, 14, 201),
+        ("segment.parquet", {"kind": "qda"}, None, range(281)),
+    ],
+)
+def test_classification_sets(outside, tmp_path, name, settings, train, test):
+    frame = (pd.read_csv if name.endswith("csv") else pd.read_parquet)(outside / name)
+    path = write(
+        tmp_path / "rows.parquet", frame if "split" in frame else frame.assign(split="train")
+    )
+    model = sg.fit(path, "label", filters=[("split", "=", "train")], **settings)
+    for split, expected in (("train", train), ("test", test)):
+        if expected is not None:
+            found = errors(model, path, "label", [("split", "=", split)])
+            assert found in expected if isinstance(expected, range) else found == expected
+
+
+@pytest.mark.parametrize("kind", ["lda", "qda"])
+@pytest.mark.parametrize("method", ["mle", "moment"])
+def test_mass(outside, tmp_path, kind, method):
+    def expected(what):
+        return pd.read_csv(outside / "mass" / f"iris_{kind}_{method}_{what}.csv").to_numpy()
+
+    iris = pd.read_csv(outside / "mass" / "iris_input.csv")
+    path, label = write(tmp_path / "iris.parquet", iris), iris.columns[-1]
+    model = sg.fit(path, label, kind, unbiased=method == "moment")
+    assert_close(proba_of(sg.score_batches(model, path).read_all()), expected("posterior"))
+    assert_close(
+        proba_of(sg.leave_one_out(model, path, label).read_all()), expected("cv_posterior"), 1e-9
+    )
+    if kind == "lda":
+        scaling = expected("scaling") * np.sign(expected("scaling")[0] * model.scalings[0])
+        X = iris.drop(columns=label).to_numpy()
+        assert_close(model.scalings, scaling)
+        assert_close(model.transform(iris), (X - X.mean(axis=0)) @ scaling)
+
+
+@pytest.mark.parametrize("scatter", ["class", "diagonal"])
+def test_spark_vectors_equal_their_plain_columns(outside, scatter):
+    folder = outside / "spark_vectors"
+    vectors = sg.scan(folder, "label", features=["features"], scatter=scatter)
+    plain = sg.scan(folder, "label", exclude=["features"], scatter=scatter)
+    assert (vectors.features.tolist(), vectors.rows) == ([f"features[{j}]" for j in range(4)], 60)
+    assert_close(vectors.means, plain.means, 0)
+    assert_close(vectors.class_variances(), plain.class_variances(), 0)
+
+
+def test_files_of_five_writers_read_as_pyarrow_reads_them(outside, tmp_path):
+    read, refused = 0, []
+    for original in sorted((outside / "parquet-testing").glob("*.parquet")):
+        path = tmp_path / original.stem / "label=1" / original.name
+        path.parent.mkdir(parents=True)
+        path.write_bytes(original.read_bytes())
+        for name, column in zip(
+            *(lambda t: (t.column_names, t.columns))(pq.read_table(original)), strict=True
+        ):
+            try:
+                stats = sg.scan(path, "label", features=[name], missing="drop")
+            except sg.InputError as error:
+                refused.append((str(column.type), str(error)))
+                continue
+            values = np.array([np.nan if v is None else float(v) for v in column.to_pylist()])
+            values = values[~np.isnan(values)]
+            assert stats.rows == len(values)
+            if len(values):
+                np.testing.assert_allclose(stats.means.item(), values.mean(), 1e-12, 1e-12)
+                np.testing.assert_allclose(stats.covariance().item(), values.var(), 1e-12)
+            read += 1
+    assert read > 50
+    for kind, message in refused:
+        assert (
+            "elements" if kind.startswith("list") and "int" in kind else "not numbers"
+        ) in message

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import streamgda as sg
+from streamgda.sklearn import StreamingLDA, StreamingNB, StreamingQDA
+from tests.helpers import assert_close, blobs
+
+ESTIMATORS = [StreamingLDA, StreamingQDA, StreamingNB]
+each_estimator = pytest.mark.parametrize("make", ESTIMATORS)
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.SeparationWarning")
+@parametrize_with_checks([*(make() for make in ESTIMATORS), StreamingLDA(missing="drop")])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    ("ours", "peer", "attributes"),
+    [
+        (StreamingLDA(), LDA("lsqr"), "coef_ intercept_ covariance_ means_ priors_"),
+        (StreamingLDA(shrinkage=0.3), LDA("lsqr", 0.3), "coef_ intercept_ covariance_"),
+        (StreamingLDA(n_components=1), LDA(n_components=1), "xbar_ explained_variance_ratio_"),
+        (StreamingQDA(), QDA(store_covariance=True), "covariance_ means_ priors_ scalings_"),
+        (StreamingQDA(shrinkage=0.3), QDA(solver="eigen", shrinkage=0.3), "means_"),
+        (StreamingNB(), GaussianNB(var_smoothing=0), "theta_ var_ class_prior_ class_count_"),
+    ],
+)
+def test_names_and_meanings_are_scikit_learns(ours, peer, attributes, classes):
+    X, y = blobs(601, classes=classes)
+    X *= np.arange(1, 6)
+    assert_close(ours.fit(X, y).predict_proba(X), peer.fit(X, y).predict_proba(X))
+    for name in attributes.split():
+        assert np.shape(getattr(ours, name)) == np.shape(getattr(peer, name))
+        assert_close(getattr(ours, name), getattr(peer, name))
+    if classes == 2 and hasattr(peer, "decision_function"):
+        assert_close(ours.decision_function(X), peer.decision_function(X))
+    if getattr(peer, "n_components", None):
+        assert_close(np.abs(ours.transform(X)), np.abs(peer.transform(X)))
+
+
+@each_estimator
+def test_partial_fit_equals_fit(make, rows):
+    X, y = rows
+    frame, weights, chunked = pd.DataFrame(X, columns=list("abcde")), np.linspace(0, 2, 600), make()
+    for part in np.array_split(np.argsort(y), 7):
+        chunked.partial_fit(frame.iloc[part], y[part], sample_weight=weights[part])
+    assert_close(chunked.predict_proba(frame), make().fit(X, y, weights).predict_proba(X))
+    assert chunked.predict(frame).dtype == chunked.classes_.dtype == y.dtype
+    assert chunked.feature_names_in_.tolist() == list("abcde")
+
+
+@each_estimator
+def test_declared_classes_have_columns_before_they_have_rows(make):
+    X, y = blobs()
+    estimator = make(priors=[0.2, 0.6, 0.2]).partial_fit(X[y != 1], y[y != 1], classes=[2, 1, 0])
+    expected = make().fit(X[y != 1], y[y != 1]).predict_proba(X)
+    assert_close(estimator.predict_proba(X), np.insert(expected, 1, 0, axis=1))
+    with pytest.raises(ValueError, match="y has 5, which classes lacks"):
+        estimator.partial_fit(X[:1], [5])
+
+
+def test_partial_fit_solves_nothing():
+    estimator = StreamingLDA().partial_fit([[1.0], [1.0], [2.0]], [0, 0, 1])
+    with pytest.warns(
+        sg.SeparationWarning
+    ):  # Solving warns, and a warning above would be an error.
+        estimator.predict([[1.0]])
+
+
+def test_missing_values_are_by_choice():
+    X, y = blobs()
+    X[0, 0] = np.nan
+    expected = sg.fit(X[1:], y[1:]).predict_proba(X)
+    assert_close(StreamingLDA(missing="drop").fit(X, y).predict_proba(X), expected)
+
+
+@each_estimator
+def test_they_work_inside_scikit_learn(make, rows):
+    X, y = rows
+    pipeline = make_pipeline(StandardScaler(), StreamingLDA(n_components=2), last := make())
+    grid = {f"{pipeline.steps[-1][0]}__unbiased": [False, True]}
+    assert GridSearchCV(pipeline, grid, n_jobs=2, cv=3).fit(X, y).best_score_ > 0.6
+    assert CalibratedClassifierCV(last, cv=3).fit(X, y).score(X, y) > 0.6
