@@ -303,7 +303,7 @@ class StreamingQDA(_Discriminant):
         *,
         shrinkage: float | str | None = None,
         priors: Any = None,
-        pooling: float = 0.0,
+        pooling: float | None = None,
         shrink_to: str | None = None,
         unbiased: bool = False,
         missing: str = "error",
@@ -337,7 +337,7 @@ class StreamingNB(_StreamingClassifier):
         self,
         *,
         priors: Any = None,
-        pooling: float = 0.0,
+        pooling: float | None = None,
         unbiased: bool = False,
         missing: str = "error",
     ) -> None:

@@ -5,7 +5,7 @@ Pools last for one call, so there is nothing to repair after a fork.
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
@@ -64,20 +64,13 @@ def ordered_map(
             on_exit()
 
 
-def ordered_chain(iterators: Iterable[Iterator[Item]], threads: int) -> Generator[Item, None, None]:
-    """Like `chain`, with up to `threads` iterators each working one item ahead.
+def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """The items, with a thread making each next one while this one is used.
 
-    No thread ever waits for the consumer, so an abandoned chain holds up nothing.
+    The thread never waits for the consumer, so an abandoned generator holds up nothing.
     """
-    iterators = iter(iterators)
-    with _pool(threads) as pool:
-        running: deque[tuple[Iterator[Item], Future[Item | None]]] = deque()
-        while True:
-            for iterator in islice(iterators, threads - len(running)):
-                running.append((iterator, pool.submit(next, iterator, None)))
-            if not running:
-                return
-            iterator, future = running.popleft()
-            if (item := future.result()) is not None:
-                running.appendleft((iterator, pool.submit(next, iterator, None)))
-                yield item
+    with _pool(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -21,10 +21,10 @@ LINEAR = [
 ]
 
 
-def in_duckdb(model, table, **options):
+def in_duckdb(model, data, **options):
     with duckdb.connect() as database:
-        database.register(options.get("table", "data"), table)
-        return database.execute(to_sql(model, **options)).to_arrow_table()
+        database.register(options.get("table", "data"), data)
+        return database.sql(to_sql(model, **options)).to_arrow_table()
 
 
 @pytest.fixture

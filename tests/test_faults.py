@@ -7,7 +7,6 @@ import signal
 import subprocess
 import time
 
-import pyarrow.parquet as pq
 import pytest
 
 import streamgda as sg
@@ -78,10 +77,10 @@ large = sg.Stats().update(np.eye(300), np.arange(300) % 20)
 
 def test_a_killed_scan_goes_on_to_the_same_bits(large_folder, tmp_path):
     outcomes = kill_fifty_times(
-        large_folder / "0[0-3].parquet",
+        large_folder / "0[0-5].parquet",
         tmp_path / "state.gda",
         setup="total = sg.scan(source, 'label', threads=1).rows",
-        job="sg.scan(source, 'label', state=out)",
+        job="sg.scan(source, 'label', state=out, threads=1)",
         reset="out.unlink()",
         check="held = sg.Stats.load(out).rows if out.exists() else 0; run_job(); "
         "outcomes.append([0 < held < total, out.read_bytes() == whole])",

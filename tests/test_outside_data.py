@@ -96,7 +96,8 @@ def test_mass(outside, tmp_path, kind, method):
         proba_of(sg.leave_one_out(model, path, label).read_all()), expected("cv_posterior"), 1e-9
     )
     if kind == "lda":
-        scaling = expected("scaling") * np.sign(expected("scaling")[0] * model.scalings[0])
+        scaling = expected("scaling")[:, 1:].astype(float)
+        scaling *= np.sign(scaling[0] * model.scalings[0])
         X = iris.drop(columns=label).to_numpy()
         assert_close(model.scalings, scaling)
         assert_close(model.transform(iris), (X - X.mean(axis=0)) @ scaling)

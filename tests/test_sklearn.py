@@ -6,7 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -85,10 +85,22 @@ def test_missing_values_are_by_choice():
     assert_close(StreamingLDA(missing="drop").fit(X, y).predict_proba(X), expected)
 
 
-@each_estimator
-def test_they_work_inside_scikit_learn(make, rows):
-    X, y = rows
-    pipeline = make_pipeline(StandardScaler(), StreamingLDA(n_components=2), last := make())
-    grid = {f"{pipeline.steps[-1][0]}__unbiased": [False, True]}
-    assert GridSearchCV(pipeline, grid, n_jobs=2, cv=3).fit(X, y).best_score_ > 0.6
-    assert CalibratedClassifierCV(last, cv=3).fit(X, y).score(X, y) > 0.6
+@pytest.mark.parametrize(
+    ("ours", "peer"),
+    [
+        (StreamingLDA(), LDA()),
+        (StreamingQDA(), QDA()),
+        (StreamingNB(), GaussianNB(var_smoothing=0)),
+    ],
+)
+def test_they_work_inside_scikit_learn(ours, peer, rows):
+    def search(reducer, classifier):
+        steps = [("scale", StandardScaler()), ("reduce", reducer), ("classify", classifier)]
+        grid = {"reduce__n_components": [1, 2]}
+        searcher = GridSearchCV(Pipeline(steps), grid, scoring="neg_log_loss", n_jobs=2, cv=3)
+        return searcher.fit(*rows).cv_results_["mean_test_score"]
+
+    assert_close(search(StreamingLDA(), ours), search(LDA(), peer))
+    X, y = blobs(classes=2)
+    calibrated = (CalibratedClassifierCV(e, cv=3).fit(X, y).predict_proba(X) for e in (ours, peer))
+    assert_close(*calibrated, 1e-6)

@@ -1,15 +1,12 @@
 """Counts of a categorical column's values in each class."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from streamgda.core import limits
 from streamgda.core.moments import Slots
 from streamgda.core.subtraction import not_contained, remaining
-from streamgda.formats import arrow
 from streamgda.formats.labels import Encoded, Vocabulary
 from streamgda.kernels.moments import Floats
 
@@ -80,12 +77,3 @@ class Categories:
         """(classes, levels), smoothed."""
         smoothed = self.counts + _PSEUDOCOUNT
         return np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
-
-    def sample(self, members: Sequence[Slots], random: np.random.Generator) -> pa.Array:
-        """A random value for each row, given the rows of each class."""
-        drawn = np.empty(sum(map(len, members)), np.int64)
-        if not self.levels:
-            return pa.nulls(len(drawn))
-        for rows, chances in zip(members, np.exp(self.log_probabilities()), strict=False):
-            drawn[rows] = random.choice(len(chances), len(rows), p=chances)
-        return self.levels.to_arrow().take(arrow.wrap(drawn))

@@ -14,6 +14,8 @@ from streamgda.core.stats import Stats
 from streamgda.errors import InputError
 from streamgda.kernels.moments import Floats
 
+_POOLED_ROWS = 2  # what the pooled covariance is worth to a class with fewer rows than features
+
 
 def diagonals(matrices: Floats) -> Floats:
     """A writable view of each matrix's diagonal."""
@@ -60,7 +62,14 @@ class Family:
                     f"{counts.min():.3g} rows. Use unbiased=False."
                 )
         self.correction = counts.sum() / divisor
-        variances = stats.variances()
+        variances, rows = stats.variances(), self._moments.counts[self._order, 2]
+        size, varying = max(counts.sum(), rows.sum()), np.count_nonzero(variances)
+        is_open = settings.shrinkage is None and not self.is_diagonal
+        self.is_scarce = bool(is_open and size < varying + classes)
+        automatic = self.is_scarce or settings.shrinkage == "auto"
+        if automatic and settings.pooling is None and not self.pooling and size < varying * classes:
+            # Shrinkage leaves the variances as they are, and a few rows tell little about them.
+            self.pooling = _POOLED_ROWS / (_POOLED_ROWS + size / classes)
         pooled = variances if self.is_diagonal or not self.pooling else stats.covariance()
         self._pooled = pooled * self.correction
 
@@ -71,12 +80,9 @@ class Family:
             own = noise / self._divisors[:, None]
             self.noise = (1 - self.pooling) * own + self.pooling * self.noise
 
-        rows = self._moments.counts[self._order, 2]
-        scarce = max(counts.sum(), rows.sum()) < np.count_nonzero(variances) + classes
-        self.is_scarce = bool(scarce and settings.shrinkage is None and not self.is_diagonal)
         if self.is_diagonal:
             self.shrinkage = np.ones(len(self.shares))
-        elif self.is_scarce or settings.shrinkage == "auto":
+        elif automatic:
             # Weights are frequencies, unless they are too small to be.
             self.shrinkage = self._automatic(counts if counts.sum() > classes + 1 else rows)
         else:

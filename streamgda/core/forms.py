@@ -161,3 +161,10 @@ def projection_form(centre: Floats, matrix: Floats, origin: Floats) -> Form:
     constants = _by_class(-matrix @ origin, len(matrix))
     arrays = {"centre": centre, "matrix": _panels(matrix), "constants": constants}
     return Form(LINEAR, len(centre), len(matrix), arrays, partial(dict, units=np.ones(1)))
+
+
+def cost_form(costs: Floats) -> Form:
+    """A form on rows of probabilities, whose best class is the one of least expected cost."""
+    zeros = np.zeros(padded(len(costs)))
+    arrays = dict.fromkeys(("centre", "constants", "normalisers", "log_priors"), zeros)
+    return Form(LINEAR, len(costs), len(costs), arrays | {"matrix": _panels(costs.T)}, None)

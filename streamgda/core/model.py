@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamgda.core import archive, forms, scoring, summary, whitening
+from streamgda.core import archive, forms, sampling, scoring, summary, whitening
 from streamgda.core.categories import Categories
 from streamgda.core.family import Family
 from streamgda.core.fisher import Fisher
@@ -19,7 +18,6 @@ from streamgda.core.scoring import Features
 from streamgda.core.settings import Settings, class_index, resolve_costs, resolve_priors
 from streamgda.core.stats import Stats
 from streamgda.errors import InputError, SeparationWarning
-from streamgda.formats import arrow
 from streamgda.formats.features import Inputs
 from streamgda.formats.labels import Vocabulary
 from streamgda.kernels import score
@@ -254,6 +252,10 @@ class Model:
     def projection_form(self) -> Form:
         return forms.projection_form(self.centre, self.scalings.T, self.fisher.origin)
 
+    @cached_property
+    def cost_form(self) -> Form | None:
+        return None if self.costs is None else forms.cost_form(self.costs)
+
     def refusing_missing(self) -> "Model":
         """This model, except that predicting or transforming an incomplete row is an error."""
         strict = copy.copy(self)
@@ -279,13 +281,10 @@ class Model:
         """Each row's predicted class, by number, and the BEST, PROBA or LOG_PROBA output."""
         best = np.empty(features.batch.rows, np.int64)
         scores = features.score(self.posterior_form, output, best=best)
-        if self.costs is not None:
-            proba = (
-                scores
-                if output == score.PROBA
-                else features.score(self.posterior_form, score.PROBA)
-            )
-            best = np.argmin(proba @ self.costs, axis=1)
+        if self.cost_form:
+            same = output == score.PROBA
+            proba = scores if same else features.score(self.posterior_form, score.PROBA)
+            scoring.cheapest(self.cost_form, proba, best)
         return best, scores
 
     def predict(self, X: Any, *, out: Any = None) -> NDArray[Any]:
@@ -324,16 +323,10 @@ class Model:
         """X and y of n random rows. X is an Arrow table if some columns are categorical."""
         random = np.random.default_rng(seed)
         drawn = random.choice(len(self.classes), n, p=self.priors)
-        members = np.split(np.argsort(drawn), np.cumsum(np.bincount(drawn))[:-1])
-        X = self.means[drawn]
-        for group, rows in enumerate([np.arange(n)] if self.family.is_shared else members):
-            root = self.root(group)
-            X[rows] += random.standard_normal((len(rows), root.shape[1])) @ root.T
-        if not self.categories:
-            return X, self.classes[drawn]
-        columns = dict(zip(self.inputs.features, map(arrow.wrap, X.T), strict=True))
-        columns |= {table.name: table.sample(members, random) for table in self.categories}
-        return pa.table(columns).select(self.inputs.names), self.classes[drawn]
+        X = sampling.gaussian_rows(self.solved, self.centre, drawn, random)
+        if self.categories:
+            X = sampling.with_categories(X, self.inputs, self.categories, drawn, random)
+        return X, self.classes[drawn]
 
     # Files.
 

@@ -22,6 +22,7 @@ Slots = NDArray[np.int64]
 _UNWEIGHTED = np.empty(0)
 _LARGEST_WINDOW_VALUES = 1 << 23
 _CHUNK_VALUES = 1 << 17
+_PRODUCTS_PER_THREAD = 1 << 24  # about a millisecond
 
 
 def _panel_starts(whole: int) -> list[int]:
@@ -108,20 +109,28 @@ class Moments:
         tile_rows = max(32, 1024 // width) if self.mode == DIAGONAL else TILE_ROWS
         tile_rows = min(tile_rows, TILE_ROWS, block.rows + classes + 1)
 
-        def add(slots: Slots) -> bool:
+        def add(work: tuple[Slots, Floats, Floats, tuple[int, int]]) -> bool:
+            slots, counts, means, share = work
             return kernels.accumulate(
                 block.layout, self.width, codes, slots, _UNWEIGHTED if weights is None else weights,
-                self.mode, self.counts, self.means, self.scatter, window, tile_rows,
+                self.mode, counts, means, self.scatter, window, tile_rows,
                 kernels.accumulate_scratch(self.width, tile_rows, window),
-                np.empty(window + classes + 2, np.int32),
+                np.empty(window + classes + 2, np.int32), share,
             )  # fmt: skip
 
-        if threads == 1 or self.mode != CLASS:
-            return add(slots)
-        # Classes share nothing, so threads can divide them without changing a bit.
-        owners = np.arange(classes) % threads
-        shares = [np.where(owners == i, slots, -1) for i in range(min(threads, classes))]
-        return all(list(ordered_map(add, shares, threads)))
+        # Threads that write to different parts of the scatter change no bits.
+        threads = min(threads, block.rows * self.scatter.shape[2] // _PRODUCTS_PER_THREAD)
+        if self.mode == CLASS and threads > 1:
+            owners = np.arange(classes) % threads
+            shares = [np.where(owners == i, slots, -1) for i in range(min(threads, classes))]
+            work = [(own, self.counts, self.means, (0, 1)) for own in shares]
+        elif self.mode == POOLED and (threads := min(threads, width // 64)) > 1:
+            copies = [(self.counts.copy(), self.means.copy()) for _ in range(threads - 1)]
+            states = enumerate([(self.counts, self.means), *copies])
+            work = [(slots, *state, (i, threads)) for i, state in states]
+        else:
+            return add((slots, self.counts, self.means, (0, 1)))
+        return all(list(ordered_map(add, work, threads)))
 
     def merge(self, other: "Moments", slots: Slots) -> None:
         """Add `other`, whose class c is class slots[c] here."""

@@ -19,23 +19,27 @@ from streamgda.kernels.tiles import MISSING, OUT_OF_RANGE
 
 DROP_REMEDY = 'Fill it, exclude the column, or skip such rows with missing="drop" (--missing drop).'
 
-_BATCH_VALUES = 1 << 20
+_BATCH_VALUES, _COLUMN_VALUES = 1 << 19, 1 << 13
 SMALLEST_SPLIT_VALUES, _SPLIT_VALUES = 1 << 18, 1 << 22
 
 
-def reading_sizes(values_per_row: int, total: int | None = None) -> Sizes:
+def reading_sizes(values_per_row: int, columns: int = 1, total: int | None = None) -> Sizes:
     """Sizes by bytes. Rows in memory come in a known `total`, and even a few are shared out."""
-    width, batch, split = max(values_per_row, 8), _BATCH_VALUES, _SPLIT_VALUES
+    width = max(values_per_row, 8)
+    least = _COLUMN_VALUES * columns  # Each column of a batch has a fixed cost.
     if total is not None:
-        batch = split = min(max(total * width // 16, SMALLEST_SPLIT_VALUES), split)
-    return Sizes(batch // width + 1, split // width + 1)
+        values = min(max(total * width // 16, SMALLEST_SPLIT_VALUES), _SPLIT_VALUES)
+        return Sizes(*[max(values, least) // width + 1] * 2)
+    # pyarrow reads a power of two a fifth faster than one row more.
+    batch = 1 << (max(_BATCH_VALUES, least) // width).bit_length() >> 1 or 1
+    return Sizes(batch, max(batch, _SPLIT_VALUES // width))
 
 
 def fitting_sizes(sizes: Sizes, mode: int, width: int, classes: int) -> Sizes:
     """Larger sizes, if a pass over the statistics would otherwise cost as much as the rows."""
-    batch = {CLASS: 64 * classes, POOLED: max(512, 8 * classes), DIAGONAL: 8 * classes}[mode]
+    batch = {CLASS: 64 * classes, POOLED: max(2048, 8 * classes), DIAGONAL: 8 * classes}[mode]
     split = {CLASS: 1024 * classes, POOLED: max(4096, 64 * classes), DIAGONAL: 256 * classes}[mode]
-    batch = min(batch, 8 * _BATCH_VALUES // max(width, 1) + 1)
+    batch = min(batch, 16 * _BATCH_VALUES // max(width, 1) + 1)
     return Sizes(max(sizes.batch, batch), max(sizes.split, split))
 
 

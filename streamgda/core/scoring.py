@@ -102,7 +102,7 @@ def map_rows(
         if not direct:
             target[:] = filled
 
-    parts = batch.cut(reading_sizes(cost, batch.rows).split + 256)
+    parts = batch.cut(reading_sizes(cost, len(reader.columns), batch.rows).split + 256)
     for _ in ordered_map(fill_part, parts, thread_count()):
         pass
     return result
@@ -117,3 +117,7 @@ def score_small(data: Any, form: Form, output: int) -> Floats | None:
         return None
     out = np.empty((rows, form.classes))
     return out if form.run(Block.of_matrix(data), _NO_LEVELS, output, out) == rows else None
+
+
+def cheapest(cost_form: Form, proba: Floats, best: NDArray[np.int64]) -> None:
+    cost_form.run(Block.of_matrix(proba), _NO_LEVELS, BEST, proba[:, :0], address(best))

@@ -181,7 +181,9 @@ class Stats:
         seen = encode(batch.head(limits.SCREENED_ROWS).column(recipe.label)).keys
         limits.check_distinct(seen, "The label")
         check_size(mode, width, len(seen))
-        sizes = fitting_sizes(reading_sizes(width, batch.rows), mode, width, len(seen))
+        sizes = fitting_sizes(
+            reading_sizes(width, len(recipe.columns), batch.rows), mode, width, len(seen)
+        )
         splits, total = batch.cut(sizes.split), Stats.blank(self.scatter, self.inputs)
         helpers = max(threads // len(splits), 1)
 

@@ -106,6 +106,8 @@ def _type_of(values: Column | pa.ChunkedArray) -> pa.DataType:
         return values.type
     if values.ndim == 2:
         return pa.list_(pa.float64(), values.shape[1])
+    if values.dtype.kind == "T":
+        return pa.string()
     try:
         if values.dtype != object:
             return pa.from_numpy_dtype(values.dtype.newbyteorder("="))

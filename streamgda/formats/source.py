@@ -70,6 +70,7 @@ class Source(ABC):
     rows: int | None = None  # before filtering, if known
     filter: Filter | None = None
     is_repeatable = True
+    largest_part = 0  # the most rows that can only be read from their start
 
     @abstractmethod
     def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]: ...

@@ -61,4 +61,6 @@ def partials(
             waves.popleft()
             yield wave, result
     finally:
-        client.cancel([shared, *(future for _, rest, top in waves for future in (*rest, top))])
+        # The scheduler cancels whatever nobody wants any more.
+        for future in (shared, *(future for _, rest, top in waves for future in (*rest, top))):
+            future.release()

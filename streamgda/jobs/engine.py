@@ -18,7 +18,7 @@ from streamgda.formats.batch import Batch
 from streamgda.formats.source import MemorySource, Sizes, Source, Split
 from streamgda.jobs import cluster
 from streamgda.parquet.source import ParquetSource
-from streamgda.threads import ordered_chain, ordered_map, thread_count
+from streamgda.threads import ordered_map, read_ahead, thread_count
 
 Result = TypeVar("Result")
 Tick = Callable[[int], object]
@@ -49,9 +49,9 @@ class Engine:
                 "they can reach, or leave out client=."
             )
 
-    def sizes(self, values_per_row: int) -> Sizes:
+    def sizes(self, values_per_row: int, columns: Sequence[str]) -> Sizes:
         total = self.source.rows if isinstance(self.source, MemorySource) else None
-        batch, split = reading_sizes(values_per_row, total)
+        batch, split = reading_sizes(values_per_row, len(columns), total)
         return Sizes(batch, split if self.client is None else split * _CLUSTER_SPLITS)
 
     @contextmanager
@@ -63,9 +63,13 @@ class Engine:
         with tqdm(desc=task, total=self.source.rows, **style) as bar:
             yield bar.update
 
-    def _readers(self, columns: Sequence[str]) -> int:
-        fitting = _READER_BUDGET * self.cores // max(self.source.reader_bytes(columns), 1)
-        return max(1, min(self.cores, fitting))
+    def workers(self, columns: Sequence[str], sizes: Sizes, result_bytes: int = 0) -> int:
+        """How many splits to run at once: as many as cores, memory and the source allow."""
+        readers = _READER_BUDGET * self.cores // (self.source.reader_bytes(columns) + 1)
+        most = max(1, min(self.cores, readers, max(2, _RESULT_BUDGET // (result_bytes + 1))))
+        if self.source.rows is None:
+            return most
+        return max(1, len(list(islice(self.source.splits(columns, sizes), most))))
 
     def partials(
         self,
@@ -81,10 +85,9 @@ class Engine:
             if self.client is not None:
                 yield from cluster.partials(self.client, partial(_on_batches, work), splits, tick)
                 return
-            workers = min(self._readers(columns), max(2, _RESULT_BUDGET // (result_bytes + 1)))
-            first = list(islice(splits, workers))
+            workers = self.workers(columns, sizes, result_bytes)
             # Cores without a split of their own decode columns, a batch ahead of the work.
-            spare = len(first) < self.cores and isinstance(self.source, ParquetSource)
+            spare = workers < self.cores and isinstance(self.source, ParquetSource)
             stopped = threading.Event()
 
             def tick_or_stop(rows: int) -> None:
@@ -96,10 +99,10 @@ class Engine:
                 batches = split.batches(spare, tick_or_stop)
                 if not spare or split.rows <= sizes.batch:
                     return [split], work(batches)
-                with closing(ordered_chain([batches], 1)) as ahead:
+                with closing(read_ahead(batches)) as ahead:
                     return [split], work(ahead)
 
-            yield from ordered_map(run, chain(first, splits), workers, stopped.set)
+            yield from ordered_map(run, splits, workers, stopped.set)
 
     def total(
         self,
@@ -117,14 +120,24 @@ class Engine:
         self, task: str, work: Callable[[Batch], Result], columns: Sequence[str], sizes: Sizes
     ) -> Generator[Result, None, None]:
         """Results for each batch in order, on threads."""
+        if is_large := self.source.largest_part > 2 * sizes.split:
+            sizes = sizes._replace(
+                batch=max(sizes.batch, sizes.split // 2)
+            )  # One reader leaves room.
+        splits = self.source.splits(columns, sizes)
         with self.ticking(task) as tick:
-            # Order allows reading only one split at full speed, so its columns share the cores.
-            splits = self.source.splits(columns, sizes)
-            readers = (split.batches(self.cores > 1, tick) for split in splits)
-            if self.cores > 1 and isinstance(self.source, ParquetSource):
-                local = all(root.place.is_local for root in self.source.roots)
-                ahead = 1 if local else self._readers(columns)
-                with closing(ordered_chain(readers, ahead)) as batches:
+            if is_large and self.cores > 1:
+                # Its results are too many to hold, so one split is read at a time, by all cores.
+                readers = (split.batches(True, tick) for split in splits)
+                with closing(read_ahead(chain.from_iterable(readers))) as batches:
                     yield from ordered_map(work, batches, self.cores)
+            elif is_large:
+                for split in splits:
+                    yield from map(work, split.batches(False, tick))
             else:
-                yield from ordered_map(work, chain.from_iterable(readers), self.cores)
+
+                def run(split: Split) -> list[Result]:
+                    return [work(batch) for batch in split.batches(False, tick)]
+
+                with closing(ordered_map(run, splits, self.workers(columns, sizes))) as results:
+                    yield from chain.from_iterable(results)

@@ -216,7 +216,7 @@ def evaluate(
     kind = joint_type(classes.type, data.source.type_of(data.label), data.label_title)
     recipe = Recipe(find_inputs(model.inputs, data.source), data.label, data.weights)
     engine = Engine(data.source, threads, client, progress)
-    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)))
+    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)
     sizes = sizes._replace(split=max(sizes.split, 16 * len(classes)))
     work = partial(_tally, model, recipe, event)
     tally = engine.total("Evaluating", work, recipe.columns, sizes, 8 * len(classes) ** 2)

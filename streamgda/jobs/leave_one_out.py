@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamgda.core import whitening
 from streamgda.core.model import Model
-from streamgda.core.scoring import Features
+from streamgda.core.scoring import Features, cheapest
 from streamgda.core.stats import Stats
 from streamgda.errors import InputError
 from streamgda.formats.labels import encode
@@ -21,6 +21,7 @@ from streamgda.jobs.score import scored
 from streamgda.kernels import score
 from streamgda.kernels.leave_out import leave_out
 from streamgda.kernels.moments import Floats
+from streamgda.kernels.tiles import SOUND
 
 
 def _require_plain(model: Model) -> None:
@@ -59,7 +60,9 @@ class _LeavingOut(Scorer):
         """Each row's class, or -1 if the fit skipped it."""
         labels = encode(features.batch.column(self._label))
         truth = self.model.vocabulary.slots_of(labels, "The label")
-        fitted = (labels.codes >= 0) & (features.block.grades()[0] == 0)
+        fitted = labels.codes >= 0
+        if self._stats.ledger.incomplete:
+            fitted &= features.block.grades()[0] == SOUND
         if (strange := fitted & (truth < 0)).any():
             problem = "has a class that the model lacks. Give the rows that it was fitted on."
             raise features.batch.fault(self._label, int(np.argmax(strange)), problem)
@@ -90,7 +93,9 @@ class _LeavingOut(Scorer):
         for row in np.flatnonzero(best < 0).tolist():
             scores[row] = self._refitted(features.block.part(row, row + 1).to_numpy(), truth[row])
             best[row] = scores[row].argmax()
-        return best if model.costs is None else np.argmin(scores @ model.costs, axis=1), scores
+        if model.cost_form:
+            cheapest(model.cost_form, scores, best)
+        return best, scores
 
 
 def leave_one_out(

@@ -14,7 +14,8 @@ from streamgda.errors import InputError, listing, require_choice
 from streamgda.formats import arrow
 from streamgda.formats.batch import Batch, to_arrow
 from streamgda.formats.features import as_names
-from streamgda.formats.source import Source
+from streamgda.formats.source import Sizes, Source
+from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import find_inputs
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
@@ -34,7 +35,10 @@ def _top(proba: Floats, count: int) -> NDArray[np.intp]:
 
 
 class Scorer:
-    """Turns a batch into a record batch of kept columns and outputs."""
+    """Turns a batch into a record batch of kept columns and outputs.
+
+    If `coded`, text labels come as dictionaries, which a Parquet writer needn't build again.
+    """
 
     def __init__(
         self,
@@ -43,6 +47,7 @@ class Scorer:
         keep: Sequence[str] | None = None,
         outputs: Sequence[str] | None = None,
         top_k: int | None = None,
+        coded: bool = False,
     ) -> None:
         default = ["prediction"] if top_k else ["prediction", "proba"]
         self.outputs = list(dict.fromkeys(default if outputs is None else as_names(outputs)))
@@ -55,24 +60,27 @@ class Scorer:
         self._kept = {name: source.type_of(name) for name in as_names(keep)}
         self.columns = list(dict.fromkeys([*self.reader.columns, *self._kept]))
 
-        fields = [*self._kept.items()]
+        self._coded = coded and self._classes.type == pa.string()
+        label_type, fields = self._labels(np.empty(0, np.int32)).type, []
         for output in self.outputs:
-            kind = self._classes.type if output == "prediction" else pa.float64()
+            kind = label_type if output == "prediction" else pa.float64()
             fields += [(name, kind) for name in self._names(output)]
         for rank in range(1, self.top_k + 1):
-            fields += [(f"top{rank}_class", self._classes.type), (f"top{rank}_proba", pa.float64())]
-        if not fields:
+            fields += [(f"top{rank}_class", label_type), (f"top{rank}_proba", pa.float64())]
+        self.schema = pa.schema(
+            [*self._kept.items(), *(pa.field(*field, nullable=False) for field in fields)]
+        )
+        if not self.schema:
             raise InputError("There is nothing to write. Name at least one output.")
-        if twice := [name for name, n in Counter(name for name, _ in fields).items() if n > 1]:
+        if twice := [name for name, n in Counter(self.schema.names).items() if n > 1]:
             raise InputError(
                 f"The kept column {listing(twice)} has the name of an output. Rename it, or don't "
                 "keep it."
             )
-        self.schema = pa.schema(fields)
 
-    @property
-    def values_per_row(self) -> int:
-        return max(self.reader.values_per_row, len(self.schema), len(self.model.classes))
+    def sizes(self, engine: Engine) -> Sizes:
+        widths = self.reader.values_per_row, len(self.schema), len(self.model.classes)
+        return engine.sizes(max(widths), self.columns)
 
     def _names(self, output: str) -> list[str]:
         if output in ("proba", "log_proba", "mahalanobis"):
@@ -82,6 +90,9 @@ class Scorer:
         return ["nearest_distance" if output == "nearest" else output]
 
     def _labels(self, numbers: NDArray[Any]) -> pa.Array:
+        if self._coded:
+            indices = arrow.wrap(numbers.astype(np.int32))
+            return pa.DictionaryArray.from_arrays(indices, self._classes, safe=False)
         return self._classes.take(arrow.wrap(numbers))
 
     def decide(self, features: Features, output: int) -> tuple[NDArray[np.int64], Floats]:

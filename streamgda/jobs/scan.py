@@ -19,8 +19,6 @@ from streamgda.jobs.plan import Labelled
 from streamgda.parquet.source import ParquetSource
 from streamgda.storage import PathLike
 
-_LARGE_STATE = 1 << 25  # bytes, from which threads share out the classes of each batch
-
 
 def scan(
     source: Any,
@@ -86,7 +84,7 @@ def scan(
         sizes = Sizes(*total.ledger.sizes or sizes)
         total.ledger = replace(total.ledger, sizes=list(sizes))
 
-        helpers = engine.cores if size > _LARGE_STATE and client is None else 1
+        helpers = 1 if client else engine.cores // engine.workers(recipe.columns, sizes, size)
         work = partial(gather, total.scatter, recipe, threads=helpers)
         with closing(engine.partials("Fitting", work, recipe.columns, sizes, size)) as partials:
             for splits, stats in partials:

@@ -19,9 +19,7 @@ from streamgda.storage import PathLike, Place
 
 
 def scored(engine: Engine, scorer: Scorer) -> Generator[pa.RecordBatch, None, None]:
-    return engine.map_batches(
-        "Scoring", scorer, scorer.columns, engine.sizes(scorer.values_per_row)
-    )
+    return engine.map_batches("Scoring", scorer, scorer.columns, scorer.sizes(engine))
 
 
 def _write_part(scorer: Scorer, folder: Place, number: int, split: Split) -> int:
@@ -30,7 +28,7 @@ def _write_part(scorer: Scorer, folder: Place, number: int, split: Split) -> int
 
 
 def _score_on_cluster(engine: Engine, scorer: Scorer, place: Place) -> int:
-    splits = engine.source.splits(scorer.columns, engine.sizes(scorer.values_per_row))
+    splits = engine.source.splits(scorer.columns, scorer.sizes(engine))
     with writing.replacing_folder(place) as folder, engine.ticking("Scoring") as tick:
         work = partial(_write_part, scorer, folder)
         with closing(cluster.partials(engine.client, work, splits, tick)) as waves:
@@ -64,10 +62,8 @@ def score(
     The other options are those of `scan`.
     """
     data, place = open_source(source, filters)[0], Place.of(destination)
-    engine, scorer = (
-        Engine(data, threads, client, progress),
-        Scorer(model, data, keep, outputs, top_k),
-    )
+    engine = Engine(data, threads, client, progress)
+    scorer = Scorer(model, data, keep, outputs, top_k, coded=True)
     if isinstance(data, ParquetSource):
         data.check_outside(place)
     if client is not None:

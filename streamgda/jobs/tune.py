@@ -192,7 +192,7 @@ def tune(
         models[fold] = [Model.quietly(others, **candidate) for candidate in candidates]
         support[classes.find(list(own.vocabulary.sorted()[0].slots))] = own.counts
     scoring = partial(_score_folds, models, classes, recipe, dealer)
-    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)))
+    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)
     results = _summarise(engine.total("Scoring", scoring, columns, sizes)[list(held)], supports)
 
     best = int(np.argmin(results[metric]) if metric == "log_loss" else np.argmax(results[metric]))

@@ -11,18 +11,20 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 @inline
 def _word(address: int, size: int) -> np.uint64:
-    if size >= 8:
+    """An item of at most eight bytes, as a number."""
+    if size == 8:
         return np.uint64(pointer_at(address, np.uint64)[0])
-    if size >= 4:
+    if size == 4:
         return np.uint64(pointer_at(address, np.uint32)[0])
-    if size >= 2:
-        return np.uint64(pointer_at(address, np.uint16)[0])
-    return np.uint64(pointer_at(address, np.uint8)[0])
+    word = np.uint64(0)
+    for offset in range(size):
+        word = word << np.uint64(8) | np.uint64(pointer_at(address, np.uint8)[offset])
+    return word
 
 
 @inline
 def _hash(address: int, size: int) -> np.uint64:
-    """Without collisions for items of 1, 2, 4 or 8 bytes."""
+    """Without collisions for items of at most eight bytes."""
     if size <= 8:
         return _word(address, size) * _GOLDEN
     mixed = _word(address + size - 8, 8) * _GOLDEN

@@ -46,6 +46,7 @@ BLOCK = LANES * LANES
 TILE_ROWS = 256
 CACHED_VALUES = 1 << 15  # of a window that stays in the second-level cache
 _PLAIN_SUM = 64  # terms added in plain floats: longer sums of like terms drift towards 1e-14
+_BAND_PANELS = 24  # of a wide tile, which stay in the second-level cache while the rest pass
 _HEIGHT = LANES if WIDE else LANES // 2  # rows of a block that stay in registers
 
 
@@ -80,39 +81,53 @@ def _add_exactly(high: Pointer, low: Pointer, term: Pack, term_low: Pack) -> Non
     store(low, error)
 
 
+@inline
+def _add_blocks(
+    left: Pointer, right: Pointer, second_right: Pointer, paired: bool, rows: int,
+    high: Pointer, low: Pointer, queue: Pointer, pace: int,
+) -> None:  # fmt: skip
+    """Add leftᵀ·right to a block, and if `paired` leftᵀ·second_right to the next."""
+    for start in range(0, rows * LANES, _PLAIN_SUM * LANES):
+        stop = min(start + _PLAIN_SUM * LANES, rows * LANES)
+        first, ahead = load(low, _HEIGHT), dequeue(queue, (stop - start) // LANES * pace)
+        if paired:
+            second = load(low + BLOCK, _HEIGHT)
+            for row in range(start, stop, LANES):
+                prefetch(ahead)
+                ahead = ahead + pace
+                first = outer_add(first, left + row, load(right + row, 1))
+                second = outer_add(second, left + row, load(second_right + row, 1))
+            _carry(high + BLOCK, low + BLOCK, second)
+        else:
+            for row in range(start, stop, LANES):
+                prefetch(ahead)
+                ahead = ahead + pace
+                first = outer_add(first, left + row, load(right + row, 1))
+        _carry(high, low, first)
+
+
 @routine
 def _add_products(
-    tile: Pointer, panel: int, panels: int, rows: int, high: Pointer, size: int, queue: Pointer
-) -> None:
+    tile: Pointer, panel: int, panels: int, rows: int, scatter: Pointer, size: int, queue: Pointer,
+    share: tuple[int, int],
+) -> None:  # fmt: skip
     """Add tileᵀ·tile to one group's scatter."""
-    low = high + size
     pace = LANES if panels < 8 else LANES // 2  # values to ask for in a step
-    for i in range(panels):
-        for part in range(0, LANES, _HEIGHT):
-            j = 0
-            while j <= i:
-                paired = WIDE and j < i
-                left, right = tile + (i * panel + part), tile + j * panel
-                at = (i * (i + 1) // 2 + j) * BLOCK + part * LANES
-                for start in range(0, rows * LANES, _PLAIN_SUM * LANES):
-                    stop = min(start + _PLAIN_SUM * LANES, rows * LANES)
-                    ahead = dequeue(queue, (stop - start) // LANES * pace)
-                    first = load(low + at, _HEIGHT)
-                    if paired:
-                        second = load(low + at + BLOCK, _HEIGHT)
-                        for row in range(start, stop, LANES):
-                            prefetch(ahead)
-                            ahead = ahead + pace
-                            first = outer_add(first, left + row, load(right + row, 1))
-                            second = outer_add(second, left + row, load(right + panel + row, 1))
-                        _carry(high + at + BLOCK, low + at + BLOCK, second)
-                    else:
-                        for row in range(start, stop, LANES):
-                            prefetch(ahead)
-                            ahead = ahead + pace
-                            first = outer_add(first, left + row, load(right + row, 1))
-                    _carry(high + at, low + at, first)
-                j += 2 if paired else 1
+    for band in range(0, panels, _BAND_PANELS):
+        for i in range(band + (share[0] - band) % share[1], panels, share[1]):
+            stop = min(i + 1, band + _BAND_PANELS)
+            for j in range(band, stop, 2 if WIDE else 1):
+                for part in range(0, LANES, _HEIGHT):
+                    high = scatter + ((i * (i + 1) // 2 + j) * BLOCK + part * LANES)
+                    left, right = tile + (i * panel + part), tile + j * panel
+                    if j + 2 < stop:  # A wide scatter comes from memory too.
+                        for line in range(2 * BLOCK, 4 * BLOCK, LANES):
+                            prefetch(high + line)
+                            prefetch(high + size + line)
+                    _add_blocks(
+                        left, right, right + panel, WIDE and j + 1 < stop, rows, high, high + size,
+                        queue, pace,
+                    )  # fmt: skip
 
 
 @inline
@@ -243,12 +258,14 @@ def accumulate(
     layout: Layout, width: int, codes: NDArray[np.int32], slots: NDArray[np.int64],
     row_weights: Floats, mode: int, counts: Floats, means: Floats, scatter: Floats,
     window: int, tile_rows: int, scratch: Floats, places: NDArray[np.int32],
+    share: tuple[int, int],
 ) -> bool:  # fmt: skip
     """Add rows to the state, `window` of them at a time.
 
     Row i belongs to class slots[codes[i]], and is passed over if either is -1. `row_weights` is
-    positive, or empty. `places` holds window + len(slots) + 2 integers. Returns False, with the
-    state spoilt, on a value that is missing or out of range.
+    positive, or empty. `places` holds window + len(slots) + 2 integers. With `share` (i, n),
+    only every n-th row of blocks from the i-th is added to. Returns False, with the state spoilt,
+    on a value that is missing or out of range.
     """
     whole, size, panel = padded(width), scatter.shape[2], panel_size(tile_rows)
     panels = whole // LANES
@@ -296,10 +313,10 @@ def accumulate(
                 if mode != DIAGONAL:
                     filled += taken + 1
                     if mode == CLASS or filled >= tile_rows - 1:
-                        _add_products(tile, panel, panels, filled, group, size, queue)
+                        _add_products(tile, panel, panels, filled, group, size, queue, share)
                         filled = 0
     if filled:
-        _add_products(tile, panel, panels, filled, pointer(scatter), size, queue)
+        _add_products(tile, panel, panels, filled, pointer(scatter), size, queue, share)
     return True
 
 
@@ -334,5 +351,5 @@ def merge(
         if mode != DIAGONAL:
             filled += 1
             if mode == CLASS or filled == TILE_ROWS or c == len(slots) - 1:
-                _add_products(tile, panel, whole // LANES, filled, group, size, queue)
+                _add_products(tile, panel, whole // LANES, filled, group, size, queue, (0, 1))
                 filled = 0

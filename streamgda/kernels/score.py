@@ -39,6 +39,7 @@ from streamgda.kernels.tiles import (
     LARGEST,
     Layout,
     copied_step,
+    lies_by_rows,
     padded,
     read_columns,
     transpose,
@@ -223,6 +224,8 @@ def score(
     z, spare = y + whole * STRIP, y + 2 * whole * STRIP
     missing, work = pointer_at(spare, np.int64), spare + (BAND_SIZE + whole * STRIP)
     columns = 0 if output == BEST else 1 if output == LOG_DENSITY else classes
+    # Memory serves separate columns well only in long stretches.
+    span, lines = STRIP * (1 if lies_by_rows(layout) else max(1, 1024 // max(width, 32))), 0
 
     for start in range(0, count, STRIP):
         rows = min(STRIP, count - start)
@@ -233,7 +236,9 @@ def score(
         for j in range(width):
             store(y + j * STRIP, load(y + j * STRIP, REGISTERS) - floats_at(form.centre)[j])
 
-        lines = enqueue(queue, layout, width, start + STRIP, min(STRIP, count - start - STRIP))
+        if start % span == 0:
+            upcoming = min(span, count - start - span)
+            lines = enqueue(queue, layout, width, start + span, upcoming) * STRIP // span
         if form.family == LINEAR:
             _linear(form, y, q, queue, lines)
         elif form.family == DIAGONAL:

@@ -22,7 +22,11 @@ Typed: TypeAlias = tuple[Any, Callable[..., Any]] | None
 
 LANES = 8
 # Whether 32 full-width registers exist. It sets how many sums a loop keeps in flight.
-WIDE = "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+WIDE = "+avx512f" in (
+    binding.get_host_cpu_features().flatten()
+    if numba.config.CPU_FEATURES is None
+    else numba.config.CPU_FEATURES
+)
 
 _DOUBLE, _INT, _LONG = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _REGISTER, _BITS = ir.VectorType(_DOUBLE, LANES), ir.VectorType(_LONG, LANES)

@@ -171,7 +171,7 @@ def read_rows(
 ) -> tuple[Pointer, int]:
     """Rows as contiguous float64, and the step between them.
 
-    They are copied only if need be, to `spare`, which holds BAND_SIZE + count·copied_step(width) values.
+    If need be they are copied to `spare`, which holds BAND_SIZE + count·copied_step(width) values.
     """
     row_step, column_step = layout[0, ROW_STEP], layout[0, COLUMN_STEP]
     address = layout[0, ADDRESS] + start * row_step
@@ -214,7 +214,13 @@ def read_columns(
     else:
         for j in range(width):
             address, code, step = locate_column(layout, j, start)
-            _convert(address, code, step, count, out + j * out_step)
+            if (
+                code == FLOAT64 and step == 8 and count % LANES == 0
+            ):  # Too short to be worth a call.
+                for i in range(0, count, LANES):
+                    store(out + (j * out_step + i), load(pointer_at(address, np.float64) + i, 1))
+            else:
+                _convert(address, code, step, count, out + j * out_step)
 
 
 @kernel

@@ -63,6 +63,7 @@ class ParquetSource(Source):
         self.filter = Filter.of(filters, self.types)
         for name in self._with_filter_columns([]):
             self.type_of(name)
+        self.largest_part = max(max(footer.group_rows, default=0) for footer in self.footers)
         self.groups = [self._matching_groups(footer) for footer in self.footers]
 
     @staticmethod
@@ -159,8 +160,7 @@ class ParquetSource(Source):
             )
 
     def reader_bytes(self, columns: Sequence[str]) -> int:
-        rows = max((max(footer.group_rows, default=0) for footer in self.footers), default=0)
-        return len(columns) * min(_READER_BYTES, 24 * rows)
+        return len(columns) * min(_READER_BYTES, 24 * self.largest_part)
 
     def _pieces(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Piece]:
         @cache

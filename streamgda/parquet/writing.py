@@ -1,5 +1,6 @@
 """Writing Parquet that appears only when it is complete."""
 
+import base64
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from streamgda.errors import InputError
+from streamgda.formats import arrow
 from streamgda.storage import Place, replacing
 
 _GROUP_ROWS, _GROUP_BYTES = 1 << 16, 1 << 25
@@ -18,26 +20,32 @@ _PART = re.compile(r"scores-\d{6,}\.parquet")
 
 
 def write_file(place: Place, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
-    """Write batches as one file, and return their rows."""
-    # Neither dictionaries nor Snappy shrink computed floats, and both are slow.
-    leaves = _leaves(schema)
-    others = [leaf.path for leaf in leaves if leaf.physical_type not in ("DOUBLE", "FLOAT")]
-    codecs = {leaf.path: "snappy" if leaf.path in others else "none" for leaf in leaves}
+    """Write batches as one file, and return their rows. Dictionaries are read back as values."""
+    plain = pa.schema(field.with_type(arrow.value_type(field.type)) for field in schema)
+    # Dictionaries, compression and statistics cost computed floats much and gain them nothing.
+    computed = {field.name for field in schema if field.type == pa.float64() and not field.nullable}
+    others = [path for path in _leaf_paths(schema) if path not in computed]
+    options = {
+        "use_dictionary": others,
+        "write_statistics": others,
+        "compression": dict.fromkeys(others, "snappy"),
+        "write_batch_size": _GROUP_ROWS,
+        "max_rows_per_page": _GROUP_ROWS,
+        "store_schema": False,
+    }
     written = 0
-    with (
-        replacing(place) as stream,
-        pq.ParquetWriter(stream, schema, use_dictionary=others, compression=codecs) as writer,
-    ):
+    with replacing(place) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})
         for group in _row_groups(batches):
             writer.write_table(pa.Table.from_batches(group, schema))
             written += sum(map(len, group))
     return written
 
 
-def _leaves(schema: pa.Schema) -> list[pq.ColumnSchema]:
+def _leaf_paths(schema: pa.Schema) -> list[str]:
     sink = pa.BufferOutputStream()
     pq.ParquetWriter(sink, schema).close()
-    return list(pq.read_metadata(pa.BufferReader(sink.getvalue())).schema)
+    return [leaf.path for leaf in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:

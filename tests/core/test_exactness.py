@@ -113,10 +113,15 @@ def test_bits_do_not_depend_on_threads(scatter, large_folder):
             assert_same_bits(fit(threads), fit(1))
 
 
-def test_bits_do_not_depend_on_how_threads_share_classes():
+@pytest.mark.parametrize("scatter", ["class", "pooled"])
+def test_bits_do_not_depend_on_how_threads_share_the_scatter(scatter):
     X, y = blobs(4000, 300, 50)
     for threads in (2, 5):
         assert_same_bits(
-            sg.Stats().update(X, y, threads=threads), sg.Stats().update(X, y, threads=1)
+            sg.Stats(scatter).update(X, y, threads=threads),
+            sg.Stats(scatter).update(X, y, threads=1),
         )
-        assert_same_bits(sg.scan(X, y, threads=threads), sg.scan(X, y, threads=1))
+        assert_same_bits(*(sg.scan(X, y, scatter=scatter, threads=t) for t in (threads, 1)))
+    residuals = X - np.array([X[y == k].mean(axis=0) for k in range(50)])[y]
+    found = sg.scan(X, y, scatter=scatter, threads=5).covariance()
+    np.testing.assert_allclose(found, residuals.T @ residuals / len(X), rtol=0, atol=1e-14)

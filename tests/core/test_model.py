@@ -297,7 +297,7 @@ def test_one_model_serves_threads_pickles_and_forks(kind):
             assert_close(proba, expected, 0)
     pickled = pickle.dumps(model)
     child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_close(model.predict_proba(X), expected, 0)
+        target=lambda model: assert_close(model.predict_proba(X), expected, 0), args=[model]
     )
     child.start()
     child.join(60)

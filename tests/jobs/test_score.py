@@ -117,14 +117,15 @@ def test_scores_may_lie_beside_the_source(model, file):
 def test_batches_feed_duckdb_and_polars(model, file, rows):
     expected = model.predict_proba(rows[0])[:, 0].sum()
     relation = duckdb.from_arrow(sg.score_batches(model, file))
-    assert relation.sum("proba_ant").fetchone()[0] == pytest.approx(expected)
+    assert relation.sum("proba_ant").fetchall()[0][0] == pytest.approx(expected)
     assert pl.DataFrame(sg.score_batches(model, file))["proba_ant"].sum() == pytest.approx(expected)
 
 
 def test_an_abandoned_reader_does_not_hang_the_exit(large_folder):
     code = f"""
 import streamgda as sg
-reader = sg.score_batches(sg.fit({str(large_folder / "00.parquet")!r}, "label"), {str(large_folder)!r})
+model = sg.fit({str(large_folder / "00.parquet")!r}, "label")
+reader = sg.score_batches(model, {str(large_folder)!r})
 print(len(reader.read_next_batch()))
 """
     assert int(run_python(code, timeout=120)) > 0

@@ -67,7 +67,7 @@ def test_a_dataset_keeps_its_own_partitioning_and_row_groups(tmp_path, rows):
     assert_same_stats(sg.scan(dataset, "label"), sg.Stats().update(*rows))
     some = [fragment.subset(row_group_ids=[1]) for fragment in dataset.get_fragments()]
     part = ds.FileSystemDataset(some, dataset.schema, dataset.format, dataset.filesystem)
-    assert sg.scan(part, "label").rows == part.count_rows() < 600
+    assert sg.scan(part, "label").rows == len(part.to_table()) < 600
 
 
 def test_a_datasets_first_file_narrows_nothing(tmp_path):

@@ -1,0 +1,65 @@
+"""Drawing random rows of known classes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from streamgda.core import whitening
+from streamgda.core.categories import Categories
+from streamgda.core.whitening import Whitening
+from streamgda.formats import arrow
+from streamgda.formats.features import Inputs
+from streamgda.kernels.moments import Floats
+from streamgda.threads import ordered_map, thread_count
+
+Numbers = NDArray[np.int64]
+_PART_VALUES = 1 << 16
+
+
+def _members(classes: Numbers) -> Iterator[tuple[int, Numbers]]:
+    """Each class that occurs, with its rows."""
+    order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+    ends = np.cumsum(counts)
+    return ((k, order[ends[k] - counts[k] : ends[k]]) for k in np.flatnonzero(counts).tolist())
+
+
+def gaussian_rows(solved: Whitening, centre: Floats, classes: Numbers, random: Generator) -> Floats:
+    """The rows don't depend on the number of threads: each part has a generator of its own."""
+    X, step = np.empty((len(classes), len(centre))), _PART_VALUES // (len(centre) + 1) + 256
+    is_diagonal, is_shared = solved.factors.ndim == 2, len(solved.factors) == 1
+    groups = [0] if is_shared else np.unique(classes).tolist()
+    if not is_diagonal:
+        roots = {g: whitening.root(solved.factors[g], solved.kept, solved.scale) for g in groups}
+
+    def fill(part: tuple[int, Generator]) -> None:
+        start, own = part
+        drawn, rows = classes[start : start + step], X[start : start + step]
+        if is_diagonal:
+            own.standard_normal(out=rows)
+            rows *= solved.kept / solved.factors[0 if is_shared else drawn]
+        else:
+            for group, members in _members(drawn * (not is_shared)):
+                noise = own.standard_normal((len(members), roots[group].shape[1]))
+                rows[members] = noise @ roots[group].T
+        rows += solved.means[drawn]
+        rows += centre
+
+    starts = range(0, len(classes), step)
+    list(ordered_map(fill, zip(starts, random.spawn(len(starts)), strict=True), thread_count()))
+    return X
+
+
+def with_categories(
+    X: Floats, inputs: Inputs, tables: Sequence[Categories], classes: Numbers, random: Generator
+) -> pa.Table:
+    columns = dict(zip(inputs.features, map(arrow.wrap, X.T), strict=True))
+    for table in tables:
+        chances, drawn = np.exp(table.log_probabilities()), np.empty_like(classes)
+        for k, rows in _members(classes) if table.levels else ():
+            drawn[rows] = random.choice(len(table.levels), len(rows), p=chances[k])
+        levels = table.levels.to_arrow()
+        columns[table.name] = levels.take(arrow.wrap(drawn)) if len(levels) else pa.nulls(len(X))
+    return pa.table(columns).select(inputs.names)
