@@ -42,10 +42,11 @@ def measure(benchmark, request):
         start = time.perf_counter()
         job()
         seconds = time.perf_counter() - start
-        rounds = 1 if seconds > 10 and who != results.US else 3 if seconds > 1 else 7
+        rounds = 1 if seconds > 10 else 2 if seconds > 2 else 5
         return benchmark.pedantic(job, setup=settle, rounds=rounds)
 
     run.note = benchmark.extra_info.update
+    run.best = lambda: benchmark.stats.stats.min
     return run
 
 

@@ -70,7 +70,7 @@ def _figure_rows(records):
     yield "case", "measure", "figure"
     for run in records:
         for name, value, most in run["figures"]:
-            yield run["case"], name, f"{value:.3g}{_verdict(most, value <= most)}"
+            yield run["case"], name, f"{value:.3g}{_verdict(most, value <= (most or value))}"
 
 
 def _peer_rows(records):

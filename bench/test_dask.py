@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -12,6 +13,10 @@ from distributed import Client, LocalCluster
 import streamgda as sg
 from bench import data
 from bench.results import US
+from streamgda.core.stats import gather
+from streamgda.formats.source import Sizes
+from streamgda.jobs.engine import Engine
+from streamgda.jobs.plan import Labelled
 
 SECTION = "Dask, 2 workers"
 THREADS, DATAFRAME = "2 local threads", "dask.dataframe mean and variance"
@@ -59,5 +64,24 @@ def test_fit(measure, client, folder, who):
         ),
     }
     means = measure(SECTION, "fit LDA, 80,000,000 × 32 × 10", who, jobs[who][0], **jobs[who][1])
+    measure.note(bytes=80 * 8 * 32 * pq.read_metadata(folder / "0.parquet").num_rows)
     expected = sg.fit(folder / "0.parquet", "label").means
     np.testing.assert_allclose(np.sort(means, axis=0), np.sort(expected, axis=0), atol=1e-12)
+
+
+def test_many_splits(measure, client, request, tmp_path):
+    """Splits of one row each, so that only planning, scheduling and merging are left."""
+    splits = 100 if request.config.getoption("--smoke") else 10_000
+    pq.write_table(data.table(*data.gaussians(100, 4, 2)), tmp_path / "0", row_group_size=1)
+    for copy in range(1, splits // 100):
+        os.link(tmp_path / "0", tmp_path / str(copy))
+
+    def scan():
+        labelled = Labelled.open(tmp_path, "label")
+        recipe = labelled.recipe(labelled.choose()[0])
+        work, engine = partial(gather, "class", recipe), Engine(labelled.source, client=client)
+        return engine.total("", work, recipe.columns, Sizes(1, 1))
+
+    assert measure("Dask, overhead", f"{splits:,} one-row splits", US, scan).rows == splits
+    seconds = measure.best()
+    measure.note(splits=splits, figures=[("ms a split", 1e3 * seconds / splits, None)])

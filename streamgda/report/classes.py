@@ -11,7 +11,7 @@ from streamgda.core.model import Model
 from streamgda.kernels.moments import Floats
 from streamgda.report.style import PLAIN, class_colours, open_frame, shortened
 
-_RESOLUTION, _MOST_NAMES = 400, 30
+_RESOLUTION, _MOST_NAMES, _FEW_ELLIPSES = 400, 30, 6
 
 
 class _View(NamedTuple):
@@ -41,7 +41,8 @@ class _View(NamedTuple):
 
     def bounds(self) -> Floats:
         """(2, coordinates)."""
-        reach = 3 * np.sqrt(np.einsum("kii->ki", self.covariances)) + 0.05 * np.ptp(
+        deviations = 1.2 if len(self.means) > _MOST_NAMES else 3
+        reach = deviations * np.sqrt(np.einsum("kii->ki", self.covariances)) + 0.05 * np.ptp(
             self.means, axis=0
         )
         return np.array([(self.means - reach).min(axis=0), (self.means + reach).max(axis=0)])
@@ -98,15 +99,17 @@ def _draw_curves(view: _View, ax: Axes, model: Model, line: Floats, colours: Flo
 
 def _draw_ellipses(view: _View, ax: Axes, colours: Floats) -> None:
     many = len(colours) > _MOST_NAMES
-    for mean, covariance, colour in zip(view.means, view.covariances, colours, strict=True):
+    outermost = np.argsort(-np.square(view.means).sum(axis=1))[:_FEW_ELLIPSES]
+    for k in outermost if many else range(len(colours)):
+        mean, covariance, colour = view.means[k], view.covariances[k], colours[k]
         variances, vectors = np.linalg.eigh(covariance)
         angle = np.degrees(np.arctan2(vectors[1, 0], vectors[0, 0]))
-        for mass, width in ((0.5, 0.5),) if many else ((0.5, 1.6), (0.9, 0.6)):
+        for mass, width in ((0.5, 0.8),) if many else ((0.5, 1.6), (0.9, 0.6)):
             across, along = 2 * np.sqrt(-2 * np.log(1 - mass) * variances)
             ax.add_patch(
                 Ellipse(tuple(mean), across, along, angle=angle, fill=False, ec=colour, lw=width)
             )
-    ax.scatter(view.means[:, 0], view.means[:, 1], c=colours, s=8 if many else 16, zorder=3)
+    ax.scatter(view.means[:, 0], view.means[:, 1], c=colours, s=16, zorder=3)
 
 
 def plot_classes(model: Model, ax: Axes) -> Axes:

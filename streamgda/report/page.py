@@ -63,8 +63,8 @@ def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
         _figure(
             partial(plot_classes, model),
             (9, 5.5),
-            "The classes in Fisher’s coordinates. An inner ellipse holds half of a class, and an "
-            "outer one nine tenths. The shading is the prediction from these coordinates alone.",
+            "The classes in Fisher’s coordinates, shaded by the prediction from these alone. "
+            "Ellipses hold half and nine tenths of a class; among many classes, a few show half.",
         ),
         "<h2>The features that matter</h2>",
         _figure(
