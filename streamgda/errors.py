@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -34,3 +35,17 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
     """Refuse an option that isn't one of its choices."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option} must be one of {listing(choices)}, not {value!r}.")
+
+
+def require_count(option: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{option} must be a whole number, at least {least}, not {value!r}.")
+
+
+def require_type(argument: str, value: object, kind: type) -> None:
+    """For the easy slips between a `Model`, its `Stats` and their file."""
+    if not isinstance(value, kind):
+        raise InputError(
+            f"{argument} must be a {kind.__name__}, not {type(value).__name__}. Model(stats), "
+            f"model.stats or {kind.__name__}.load(path) gives one."
+        )

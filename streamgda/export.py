@@ -78,17 +78,17 @@ def _literal(key: Any, kind: pa.DataType) -> str:
     if isinstance(key, bytes):
         return f"from_hex('{key.hex()}')"
     text = _quoted(to_text(key), "'")
+    if isinstance(key, np.generic) and getattr(kind, "unit", "") == "ns" and key.item() % 1000:
+        raise InputError(f"SQL times end at microseconds, unlike {text}. Export JSON instead.")
     if pa.types.is_timestamp(kind):
         return f"CAST({text[:-1]}+00' AS TIMESTAMPTZ)" if kind.tz else f"CAST({text} AS TIMESTAMP)"
     if pa.types.is_duration(kind):
         return f"to_microseconds({key // np.timedelta64(1, 'us')})"
     if pa.types.is_decimal(kind):
         return f"CAST({text} AS DECIMAL({kind.precision}, {kind.scale}))"
-    return (
-        f"{'DATE' if pa.types.is_date(kind) else 'TIME'} {text}"
-        if pa.types.is_temporal(kind)
-        else text
-    )
+    if pa.types.is_temporal(kind):
+        return f"{'DATE' if pa.types.is_date(kind) else 'TIME'} {text}"
+    return text
 
 
 def _sum(terms: Sequence[str]) -> str:
@@ -145,10 +145,13 @@ def to_sql(model: Model, table: str = "data", keep: Sequence[str] | None = None)
         raise InputError(
             f"The kept column {clash.pop()!r} has the name of an output. Don't keep it."
         )
+    read = {*model.inputs.names, *kept}
+    if len({name.lower() for name in read}) < len(read):
+        raise InputError("Some column names differ only in case, which SQL ignores. Rename them.")
     inputs = {f"k{i}": _name(name) for i, name in enumerate(kept)}
     inputs |= {f"c{i}": _column(model, name) for i, name in enumerate(model.inputs.categorical)}
     features = {
-        f"x{j}": f"NULLIF(CAST(t.{_column(model, name)} AS DOUBLE), 'NaN') - {_number(centre)}"
+        f"x{j}": f"CAST(t.{_column(model, name)} AS DOUBLE) - {_number(centre)}"
         for j, (name, centre) in enumerate(zip(model.inputs.features, model.centre, strict=True))
     }
     coordinates, scores = _log_joints(model)
@@ -159,7 +162,7 @@ def to_sql(model: Model, table: str = "data", keep: Sequence[str] | None = None)
             _sum([f"e{i} * {_number(c)}" for i, c in enumerate(line)]) for line in model.costs.T
         ]
     steps = [
-        {"complete": f"0 * {_sum(list(features))}", **coordinates},
+        {"complete": f"NULLIF(0e0 * {_sum(list(features))}, 'NaN')", **coordinates},
         {f"s{k}": score for k, score in enumerate(scores)},
         {"top": f"GREATEST({', '.join(f's{k}' for k in range(count))})"},
         {f"e{k}": f"EXP(s{k} - top)" for k in range(count)},

@@ -21,9 +21,9 @@ from sklearn.utils.validation import (
 )
 
 from streamgda.core.model import Model
-from streamgda.core.settings import Settings
+from streamgda.core.settings import Settings, narrowed
 from streamgda.core.stats import Stats
-from streamgda.errors import InputError, listing
+from streamgda.errors import InputError, listing, require_count
 from streamgda.formats import arrow, labels
 from streamgda.formats.batch import as_batch, as_column, is_frame
 from streamgda.kernels.moments import Floats
@@ -45,9 +45,10 @@ class _Solution:
 
     @cached_property
     def model(self) -> Model:
-        options = dict(vars(self.settings))
-        if self.declared is not None and np.shape(options["priors"]) == self.declared.shape:
-            options["priors"] = np.asarray(options["priors"])[self.seen]
+        options = vars(self.settings)
+        if self.declared is not None:
+            keys, kind, _, _ = labels.encode(self.declared)
+            options = narrowed(options, labels.Vocabulary.of(keys, kind), self.stats.vocabulary)
         return Model(self.stats, **options)
 
     @cached_property
@@ -107,9 +108,9 @@ class _StreamingClassifier(ClassifierMixin, BaseEstimator):
             y = column_or_1d(y, warn=True)
         y = as_column(y, "y")
         if declared is not None or (isinstance(y, np.ndarray) and y.dtype.kind in "fc"):
-            y = np.asarray(y)
+            y = y if isinstance(y, np.ndarray) else np.asarray(y)
             keys, kind, _, unlabelled = labels.encode(y)
-            if unlabelled and self.missing != "drop":
+            if unlabelled and self.missing != "drop" and not np.ma.is_masked(y):
                 assert_all_finite(y, input_name="y")
             distinct = labels.to_numpy(keys, kind)
             assert_all_finite(distinct, input_name="y")
@@ -127,6 +128,8 @@ class _StreamingClassifier(ClassifierMixin, BaseEstimator):
             if declared is not None and not np.array_equal(np.unique(classes), declared):
                 raise InputError("classes is not the same as on the last call. Give it unchanged.")
             declared = np.unique(classes)
+            if not (reset or np.isin(self._solution.stats.classes, declared).all()):
+                raise InputError("classes lacks some that were learnt already. Give them all.")
         X, y = self._checked_X(X, reset), self._checked_y(y, declared)
         stats = Stats(settings.scatters[0]) if reset else self._solution.stats
         if isinstance(weights, Real):
@@ -242,12 +245,17 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         """Forget what was learnt, and fit these rows."""
         super().fit(X, y, sample_weight)
         most = min(self.n_features_in_, len(self.classes_) - 1)
-        if self.n_components is not None and not 1 <= self.n_components <= most:
+        if self.n_components is not None and self.n_components > most:
             raise InputError(
                 f"n_components must be from 1 to min(n_features, n_classes - 1), and there are "
                 f"{self.n_features_in_} feature(s) and {len(self.classes_)} class(es)."
             )
         return self
+
+    def _settings(self) -> Settings:
+        if self.n_components is not None:
+            require_count("n_components", self.n_components)
+        return super()._settings()
 
     def transform(self, X: Any) -> Floats:
         """Fisher's coordinates."""
@@ -345,6 +353,11 @@ class StreamingNB(_StreamingClassifier):
         self.pooling = pooling
         self.unbiased = unbiased
         self.missing = missing
+
+    def predict_joint_log_proba(self, X: Any) -> Floats:
+        """log p(x, class)."""
+        density = self.model_.log_density(self._checked_X(X, reset=False))
+        return self.predict_log_proba(X) + density[:, None]
 
     @property
     def theta_(self) -> Floats:

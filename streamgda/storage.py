@@ -16,6 +16,9 @@ from streamgda.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str] | fs.SubTreeFileSystem
 PATH_TYPES = (str, os.PathLike, fs.SubTreeFileSystem)
 
+PARQUET, GDA = "Parquet", ".gda"
+MAGIC = {PARQUET: b"PAR1", GDA: b"\x89GDA\r\n\x1a\n"}
+
 
 @dataclass(frozen=True)
 class Place:
@@ -30,6 +33,8 @@ class Place:
         if isinstance(given, fs.SubTreeFileSystem):
             return cls(given.base_fs, given.base_path.rstrip("/"))
         text = os.fspath(given)
+        if not text:
+            raise InputError("A path is empty. Name a file or folder.")
         if "://" not in text:
             return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text)))
         try:
@@ -83,18 +88,29 @@ def reading(place: Place, what: str) -> Iterator[None]:
         ) from error
 
 
-def check_destination(place: Place) -> None:
-    """Refuse, before any long work, a place where no file can be written."""
-    if place.info().type == fs.FileType.Directory:
-        raise InputError(f"{place} is a folder. Name a file to write.")
+def format_of(place: Place) -> str | None:
+    """PARQUET or GDA, if a file is there and starts like one."""
+    if not place.info().is_file:
+        return None
+    with place.filesystem.open_input_file(place.path) as file:
+        start = file.read(max(map(len, MAGIC.values())))
+    return next((name for name, magic in MAGIC.items() if start.startswith(magic)), None)
+
+
+def check_destination(place: Place, kind: str = "text") -> None:
+    """Refuse a place where no file can go, or where one would replace data of another kind."""
+    if place.info().type not in (fs.FileType.File, fs.FileType.NotFound):
+        raise InputError(f"{place} is a folder or a device. Name a file to write.")
     if place.is_local and not os.path.isdir(folder := os.path.dirname(place.path)):
         raise InputError(f"The folder {folder} doesn't exist. Create it, or write elsewhere.")
+    if (held := format_of(place)) not in (None, kind):
+        raise InputError(f"Writing {place} would overwrite a {held} file. Write elsewhere.")
 
 
 @contextmanager
-def replacing(place: Place) -> Iterator[pa.NativeFile]:
+def replacing(place: Place, kind: str = "text") -> Iterator[pa.NativeFile]:
     """A stream whose content takes the place of `place` only once it is complete."""
-    check_destination(place)
+    check_destination(place, kind)
     if place.is_local:
         place = place.at(place.identity)  # Write through a symbolic link.
     temporary = place.hidden_sibling()

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numba
 
-from streamgda.errors import InputError
+from streamgda.errors import require_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,8 +20,8 @@ Result = TypeVar("Result")
 
 def thread_count(threads: int | None = None) -> int:
     """`threads`, or by default NUMBA_NUM_THREADS, which is the cores this process may use."""
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
+    if threads is not None:
+        require_count("threads", threads)
     return int(threads or numba.config.NUMBA_NUM_THREADS)
 
 

@@ -114,6 +114,7 @@ def test_evaluate_tune_select_and_export(cli, rows):
         ("fit rows.parquet --label label -o m.gda --priors a,b", "--priors"),
         ("fit rows.parquet --label label -o m.gda --filter x0", "COLUMN OPERATOR VALUE"),
         ("score model.gda rows.parquet -o model.gda", "overwrite"),
+        ("fit rows.parquet --label label -o m.gda --filter label<>ant", "one test"),
         ("show rows.parquet", "not a .gda file"),
         ("merge model.gda model.gda -o m.gda", "count twice"),
         ("tune rows.parquet --label label --grid [1]", "grid"),

@@ -74,9 +74,10 @@ def test_sql_gives_the_librarys_scores(table, settings, features):
 
 @pytest.mark.parametrize("kind", ["lda", "nb"])
 def test_sql_gives_null_for_an_incomplete_row(rows, kind):
-    table = table_of(rows[0][:3, :4], rows[1][:3], x4=[None, np.nan, 1.0])
+    table = table_of(rows[0][:4, :4], rows[1][:4], x4=[None, np.nan, np.inf, 1.0])
     found = in_duckdb(sg.fit(*rows, kind), table)
     assert [[value is None for value in row.values()] for row in found.to_pylist()] == [
+        [True] * 4,
         [True] * 4,
         [True] * 4,
         [False] * 4,
@@ -124,3 +125,11 @@ def test_names_and_labels_stay_text(labels):
 def test_sql_refuses_qda(rows):
     with pytest.raises(sg.InputError, match="LDA and naive Bayes"):
         to_sql(sg.fit(*rows, "qda"))
+
+
+def test_sql_refuses_what_it_cannot_tell_apart():
+    X, y = blobs(40, 2, 2)
+    with pytest.raises(sg.InputError, match="only in case"):
+        to_sql(sg.fit(pa.table([*X.T], ["a", "A"]), y))
+    with pytest.raises(sg.InputError, match="microseconds"):
+        to_sql(sg.fit(X, y.astype("M8[ns]")))

@@ -104,3 +104,20 @@ def test_they_work_inside_scikit_learn(ours, peer, rows):
     X, y = blobs(classes=2)
     calibrated = (CalibratedClassifierCV(e, cv=3).fit(X, y).predict_proba(X) for e in (ours, peer))
     assert_close(*calibrated, 1e-6)
+
+
+@pytest.mark.parametrize("priors", [{2: 7, 1: 2, 0: 1}, pd.Series({2: 0.7, 1: 0.2, 0: 0.1})])
+def test_keyed_priors_follow_declared_classes(priors):
+    X, y = blobs()
+    estimator = StreamingLDA(priors=priors).partial_fit(X[y < 2], y[y < 2], classes=[0, 1, 2])
+    assert_close(estimator.priors_, [1 / 3, 2 / 3, 0])
+    assert_close(estimator.partial_fit(X, y).priors_, [0.1, 0.2, 0.7])
+
+
+def test_masked_labels_and_late_classes():
+    X, y = blobs()
+    estimator = StreamingNB().fit(X, np.ma.array(y * 1.0, mask=y == 2))
+    peer = GaussianNB(var_smoothing=0).fit(X[y < 2], y[y < 2])
+    assert_close(estimator.predict_joint_log_proba(X), peer.predict_joint_log_proba(X))
+    with pytest.raises(ValueError, match="learnt already"):
+        estimator.partial_fit(X[y == 0], y[y == 0], classes=[0])

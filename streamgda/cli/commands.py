@@ -17,8 +17,7 @@ from streamgda.core.model import DEFAULT_KINDS
 from streamgda.formats import text
 from streamgda.jobs.outputs import OUTPUTS
 from streamgda.jobs.tune import METRICS
-from streamgda.parquet.discover import is_parquet
-from streamgda.storage import Place, check_destination, write_text
+from streamgda.storage import GDA, Place, check_destination, write_text
 
 
 def _finite(value: Any) -> Any:
@@ -34,16 +33,10 @@ def _print(facts: Any, readable: str, as_json: bool) -> None:
     click.echo(json.dumps(_finite(facts), indent=2) if as_json else readable)
 
 
-def _check_output(output: str | None, *, inputs: Sequence[str] = ()) -> None:
-    """Refuse a bad destination before the work, and one that would destroy data."""
-    if output is None:
-        return
-    place = Place.of(output)
-    check_destination(place)
-    if place.identity in {Place.of(path).identity for path in inputs} or is_parquet(place):
-        raise sg.InputError(
-            f"Writing {place} would overwrite an input or Parquet data. Write elsewhere."
-        )
+def _check_output(output: str | None, kind: str = GDA) -> None:
+    """Refuse a bad destination before the work."""
+    if output is not None:
+        check_destination(Place.of(output), kind)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -90,8 +83,8 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
 def score(model: str, sources: Sequence[str], output: str, as_json: bool, **options: Any) -> None:
     """Write predictions and probabilities to Parquet."""
     place = Place.of(output)
-    if place.identity == Place.of(model).identity:
-        raise sg.InputError(f"Writing {place} would overwrite the model. Write elsewhere.")
+    if output.lower().endswith((".csv", ".xlsx")):
+        raise click.UsageError("Scores are written as Parquet. Name a .parquet file.")
     rows = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
     _print({"rows": rows, "output": str(place)}, f"Scored {rows:,} rows to {place}", as_json)
 
@@ -143,7 +136,7 @@ def merge(
 ) -> None:
     """Combine the statistics of models, or solve one anew, without reading any rows."""
     _check_output(output)
-    if len({Place.of(path).identity for path in models}) < len(models):
+    if any(len({Place.of(p).identity for p in paths}) < len(paths) for paths in (models, subtract)):
         raise sg.InputError(
             "The inputs overlap: one is named twice, so its rows would count twice."
         )
@@ -167,17 +160,22 @@ def merge(
     _print(model.describe(), model.summary(), as_json)
 
 
+def _evaluation(model: sg.Model, sources: Sequence[str], options: dict[str, Any]) -> sg.Evaluation:
+    label = options.pop("label") or model.stats.ledger.label
+    return sg.evaluate(model, sources, label, **o.job_options(options))
+
+
 @streamgda.command()
 @o.model_file
 @o.sources
-@o.label()
+@o.label(required=False)
 @o.weights
 @click.option("--positive", metavar="CLASS", help="Of two classes; by default the second.")
 @o.running
 @o.as_json
 def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) -> None:
     """Measure a model on labelled rows."""
-    result = sg.evaluate(sg.Model.load(model), sources, **o.job_options(options))
+    result = _evaluation(sg.Model.load(model), sources, options)
     _print(result.describe(), repr(result), as_json)
 
 
@@ -207,18 +205,14 @@ def tune(sources: Sequence[str], output: str | None, as_json: bool, **options: A
 @o.label(required=False)
 @o.output("the page")
 @o.running
-def report(
-    model: str, sources: Sequence[str], label: str | None, output: str, **options: Any
-) -> None:
+def report(model: str, sources: Sequence[str], output: str, **options: Any) -> None:
     """Draw a model on one HTML page, with how it does on a SOURCE."""
     with o.needing("plot"):
         from streamgda.report import to_html  # noqa: PLC0415
 
-    _check_output(output, inputs=[model])
-    loaded, evaluation = sg.Model.load(model), None
-    if sources:
-        label = label or loaded.stats.ledger.label
-        evaluation = sg.evaluate(loaded, sources, label, **o.job_options(options))
+    _check_output(output, "text")
+    loaded = sg.Model.load(model)
+    evaluation = _evaluation(loaded, sources, options) if sources else None
     write_text(Place.of(output), to_html(loaded, evaluation))
     click.echo(f"Wrote {Place.of(output)}")
 
@@ -235,7 +229,7 @@ def export(
     model: str, form: str | None, output: str | None, table: str, keep: list[str] | None
 ) -> None:
     """Write a model as JSON parameters, or as a SQL query."""
-    _check_output(output, inputs=[model])
+    _check_output(output, "text")
     loaded, as_sql = sg.Model.load(model), (form or output or "").lower().endswith("sql")
     exported = exporting.to_sql(loaded, table, keep) if as_sql else exporting.to_json(loaded)
     if output is None:

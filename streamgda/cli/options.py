@@ -53,6 +53,10 @@ def _filters(texts: tuple[str, ...]) -> list[tuple[str, str, Any]]:
         if not (match := _FILTER.fullmatch(text)):
             raise ValueError(f"{text!r} is not COLUMN OPERATOR VALUE, such as 'year >= 2024'.")
         column, test, value = _unquoted(match[1]), match[2].strip(), match[3]
+        if _unquoted(value) == value and re.search(
+            r"[<>]|\s(and|or|&+|\|+)\s.*(=|\sin\s)", value, re.I
+        ):
+            raise ValueError(f"{text!r} isn't one test. Repeat --filter, or quote the value.")
         values = [_unquoted(item) for item in value.strip("[]()").split(",")]
         terms.append((column, test, values if test.endswith("in") else _unquoted(value)))
     return terms
@@ -90,9 +94,8 @@ def names(*flags: str, help: str) -> Decorator:
 
 
 def label(required: bool = True) -> Decorator:
-    return click.option(
-        "--label", required=required, metavar="COLUMN", help="The class of each row."
-    )
+    help = "The class of each row." + " By default, the model's." * (not required)
+    return click.option("--label", required=required, metavar="COLUMN", help=help)
 
 
 def output(what: str, required: bool = True) -> Decorator:

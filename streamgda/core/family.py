@@ -62,10 +62,11 @@ class Family:
                     f"{counts.min():.3g} rows. Use unbiased=False."
                 )
         self.correction = counts.sum() / divisor
-        variances, rows = stats.variances(), self._moments.counts[self._order, 2]
-        size, varying = max(counts.sum(), rows.sum()), np.count_nonzero(variances)
+        variances, sizes = stats.variances(), self._moments.sample_sizes(self._order)
+        size, varying = sizes.sum(), np.count_nonzero(variances)
         is_open = settings.shrinkage is None and not self.is_diagonal
-        self.is_scarce = bool(is_open and size < varying + classes)
+        # No weight lets a row span more than one direction.
+        self.is_scarce = bool(is_open and stats.rows < varying + classes)
         automatic = self.is_scarce or settings.shrinkage == "auto"
         if automatic and settings.pooling is None and not self.pooling and size < varying * classes:
             # Shrinkage leaves the variances as they are, and a few rows tell little about them.
@@ -83,8 +84,7 @@ class Family:
         if self.is_diagonal:
             self.shrinkage = np.ones(len(self.shares))
         elif automatic:
-            # Weights are frequencies, unless they are too small to be.
-            self.shrinkage = self._automatic(counts if counts.sum() > classes + 1 else rows)
+            self.shrinkage = self._automatic(sizes)
         else:
             self.shrinkage = np.full(len(self.shares), settings.shrinkage or 0.0, np.float64)
 

@@ -17,7 +17,7 @@ class FileRecord:
     size: int
     modified: int  # nanoseconds since 1970
     footer: str  # a digest
-    content: str  # a digest of the size, partition values and last bytes: equal for copies
+    content: str  # a digest of the size, partition values and some bytes: equal for copies
     filters: Description
     row_groups: int
     row_groups_read: int
@@ -29,6 +29,7 @@ class Ledger:
     label: str | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)  # column: reason
     unlabelled: int = 0
+    weightless: int = 0
     incomplete: Mapping[str, int] = field(default_factory=dict)  # class: rows dropped
     files: tuple[FileRecord, ...] = ()
     options: Mapping[str, Any] | None = None  # of the scan, if it can go on
@@ -54,6 +55,7 @@ class Ledger:
             self.label or other.label,
             {**other.left_out, **self.left_out},
             self.unlabelled + other.unlabelled,
+            self.weightless + other.weightless,
             dict(Counter(self.incomplete) + Counter(other.incomplete)),
             self.files + other.files,
             (self.options or other.options) if agreed else None,
@@ -65,6 +67,7 @@ class Ledger:
         return replace(
             self,
             unlabelled=max(self.unlabelled - other.unlabelled, 0),
+            weightless=max(self.weightless - other.weightless, 0),
             incomplete=dict(Counter(self.incomplete) - Counter(other.incomplete)),
             files=tuple(r for r in self.files if (r.content, repr(r.filters)) not in gone),
         )

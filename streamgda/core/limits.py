@@ -8,9 +8,7 @@ from streamgda.errors import InputError
 MOST_CLASSES = 100_000
 MOST_FRACTIONAL_CLASSES = 100
 LARGEST_WEIGHT = 1e18
-SMALLEST_WEIGHT = (
-    1e-100  # A class that decays below it is forgotten, before its scatter underflows.
-)
+SMALLEST_WEIGHT = 1e-100  # Anything lighter counts as 0, since its scatter could underflow.
 SCREENED_ROWS = 2 * MOST_CLASSES
 
 _WORKING_COPIES = 4  # of the statistics: partial sums, their total, and the model's factors

@@ -1,6 +1,6 @@
 """Mergeable tallies of how a model's predictions compare with the truth."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,19 @@ THRESHOLDS = np.array(
     [0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999]
 )
 
-# Log-odds are binned by their floating-point bits: 1,024 bins for each doubling of |z| + _FINEST.
-_FINEST, _LARGEST, _DROPPED_BITS = 2.0**-10, 2.0**30, 42
+_MOST_BINS = 1 << 15
+
+
+def picked(scores: Floats, classes: NDArray[Any]) -> Floats:
+    """Each row's score for one class, from column-major scores."""
+    return scores.T.ravel().take(classes.astype(np.intp) * len(scores) + np.arange(len(scores)))
 
 
 def row_losses(log_proba: Floats, truth: NDArray[np.int32]) -> Floats:
-    """−log P(true class), for column-major scores. A truth of -1 is a class the model lacks."""
-    rows = len(truth)
-    losses = -log_proba.T.ravel().take(truth.astype(np.intp) * rows + np.arange(rows))
+    """−log P(true class). A truth of -1 is a class the model lacks."""
+    losses = -picked(log_proba, truth)
     losses[truth < 0] = np.inf
     return np.clip(losses, _EPSILON, _WORST_LOSS, out=losses)
-
-
-def _magnitude_bins(magnitudes: Any) -> NDArray[np.int64]:
-    bits = (np.minimum(magnitudes, _LARGEST) + _FINEST).view(np.int64)
-    return (bits - np.float64(_FINEST).view(np.int64)) >> _DROPPED_BITS
-
-
-_HALF = int(_magnitude_bins(np.inf)) + 1
 
 
 def ratio(part: Any, whole: Any) -> Floats:
@@ -41,25 +36,54 @@ def ratio(part: Any, whole: Any) -> Floats:
     return np.divide(part, whole, out=np.zeros(np.shape(part)), where=np.asarray(whole) > 0)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Ranking:
-    """For two classes: the weight of negatives and of positives, by score."""
+    """For two classes: the weight of negatives and of positives, by score.
 
-    by_odds: Floats = field(default_factory=lambda: np.zeros((2, 2 * _HALF)))
-    by_threshold: Floats = field(default_factory=lambda: np.zeros((2, len(THRESHOLDS) + 1)))
+    Log-odds are binned by their own leading bits, keeping as many as leave _MOST_BINS bins in use.
+    So the bins are finest where the scores lie, at any scale, and don't depend on the rows' order.
+    """
 
-    def add(
-        self, evidence: Floats, proba: Floats, positive: NDArray[np.bool_], weights: Floats
-    ) -> None:
-        """`evidence` is the log-odds less the prior's, so weak scores lie in the finest bins."""
-        bins = _magnitude_bins(np.abs(evidence))
-        bins = np.where(evidence < 0, _HALF - 1 - bins, _HALF + bins)
-        passed = np.searchsorted(THRESHOLDS, proba, side="right")
-        for table, columns in ((self.by_odds, bins), (self.by_threshold, passed)):
-            np.add.at(table.reshape(-1), positive * table.shape[1] + columns, weights)
+    bins: NDArray[np.uint64]  # rising
+    dropped_bits: int
+    by_odds: Floats  # (2, bins)
+    by_threshold: Floats  # (2, thresholds + 1)
+
+    @classmethod
+    def empty(cls) -> "Ranking":
+        return cls(np.empty(0, np.uint64), 0, np.zeros((2, 0)), np.zeros((2, len(THRESHOLDS) + 1)))
+
+    def plus_rows(
+        self, log_odds: Floats, proba: Floats, positive: NDArray[np.bool_], weights: Floats
+    ) -> "Ranking":
+        bits = (log_odds + 0.0).view(np.int64)
+        rising = (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
+        sides, order = np.array([weights * ~positive, weights * positive]), np.argsort(rising)
+        passed, size = np.searchsorted(THRESHOLDS, proba, side="right"), len(THRESHOLDS) + 1
+        by_threshold = np.array([np.bincount(passed, side, size) for side in sides], float)
+        return self + Ranking(rising[order], 0, sides.take(order, axis=1), by_threshold)
 
     def __add__(self, other: "Ranking") -> "Ranking":
-        return Ranking(self.by_odds + other.by_odds, self.by_threshold + other.by_threshold)
+        dropped = max(self.dropped_bits, other.dropped_bits)
+        bins = np.concatenate(
+            [r.bins >> np.uint64(dropped - r.dropped_bits) for r in (self, other)]
+        )
+        if not len(bins):
+            return self
+        order = np.argsort(bins, kind="stable")
+        bins = bins[order]
+        changes = bins[1:] ^ bins[:-1]
+        more = 0
+        if len(changes) >= _MOST_BINS:
+            more = int(np.partition(changes, -_MOST_BINS)[-_MOST_BINS]).bit_length()
+        starts = np.flatnonzero(np.r_[1, changes >> np.uint64(more)])
+        weights = np.hstack([self.by_odds, other.by_odds]).take(order, axis=1)
+        return Ranking(
+            bins[starts] >> np.uint64(more),
+            dropped + more,
+            np.add.reduceat(weights, starts, axis=1),
+            self.by_threshold + other.by_threshold,
+        )
 
     def areas(self) -> tuple[float | None, float | None]:
         """ROC AUC and average precision, or None unless both classes occur."""

@@ -17,7 +17,7 @@ from streamgda.core.forms import Form
 from streamgda.core.scoring import Features
 from streamgda.core.settings import Settings, class_index, resolve_costs, resolve_priors
 from streamgda.core.stats import Stats
-from streamgda.errors import InputError, SeparationWarning
+from streamgda.errors import InputError, SeparationWarning, require_count, require_type
 from streamgda.formats.features import Inputs
 from streamgda.formats.labels import Vocabulary
 from streamgda.kernels import score
@@ -78,6 +78,7 @@ class Model:
         costs: Any = None,
     ) -> None:
         asked = Settings(kind, priors, pooling, shrinkage, shrink_to, unbiased, n_components, costs)
+        require_type("stats", stats, Stats)
         self._solve(stats.copy(), asked)
         if self.solved.separating.any():
             note = summary.separation_note(self.inputs.features, self.solved)
@@ -95,8 +96,7 @@ class Model:
         family, (vocabulary, order) = Family(stats, asked), stats.vocabulary.sorted()
         shares = _frozen(resolve_priors(priors, vocabulary, stats.counts))
         costs = None if costs is None else _frozen(resolve_costs(costs, vocabulary))
-        high, low = stats.moments.means[order, :, : stats.moments.width].swapaxes(0, 1)
-        centre = np.sort(high, axis=0)[len(high) // 2]  # One far class doesn't move a median.
+        centre, means = stats.moments.centred_means(order)
         vars(self).update(
             classes=_frozen(vocabulary.to_numpy()),
             priors=shares,
@@ -110,8 +110,8 @@ class Model:
             vocabulary=vocabulary,
             categories=tuple(table.take(order) for table in stats.categories),
             family=family,
-            centre=centre,
-            solved=whitening.whiten(family, centre, (high - centre) + low, stats.inputs.features),
+            centre=_frozen(centre),
+            solved=whitening.whiten(family, centre, means, stats.inputs.features),
             _stats=stats,
         )
         if n_components is not None:
@@ -124,6 +124,10 @@ class Model:
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A Model can't change. Make another: Model(model.stats, {name}=...).")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        arrays = {k: _frozen(v) for k, v in state.items() if isinstance(v, np.ndarray)}
+        vars(self).update(state | arrays)
 
     def __repr__(self) -> str:
         return (
@@ -321,6 +325,7 @@ class Model:
 
     def sample(self, n: int, seed: Any = None) -> tuple[Any, NDArray[Any]]:
         """X and y of n random rows. X is an Arrow table if some columns are categorical."""
+        require_count("n", n, least=0)
         random = np.random.default_rng(seed)
         drawn = random.choice(len(self.classes), n, p=self.priors)
         X = sampling.gaussian_rows(self.solved, self.centre, drawn, random)

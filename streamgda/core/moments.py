@@ -66,7 +66,7 @@ class Moments:
         return cls(
             mode,
             width,
-            np.zeros((classes, 3)),
+            np.zeros((classes, 4)),
             np.zeros((classes, 2, tiles.padded(width))),
             np.zeros((groups, 2, _group_size(mode, width))),
             np.zeros((groups, width)),
@@ -142,6 +142,17 @@ class Moments:
         )  # fmt: skip
         if other.noise.any():
             self.noise[self.groups(slots)] += other.noise[: len(self.groups(slots))]
+
+    def sample_sizes(self, slots: Slots) -> Floats:
+        """What each class's rows are worth: their weight, or Kish's effective size if larger."""
+        weights, _, rows, squares = self.counts[slots].T
+        return np.maximum(weights, weights**2 / np.clip(squares, weights**2 / rows, weights**2))
+
+    def centred_means(self, slots: Slots) -> tuple[Floats, Floats]:
+        """A centre, and the unrounded means measured from it. One far class doesn't move it."""
+        high, low = self.means[slots, :, : self.width].swapaxes(0, 1)
+        centre = np.sort(high, axis=0)[len(high) // 2]
+        return centre, (high - centre) + low
 
     def unpack(self, packed: Floats) -> Floats:
         """Scatter from the kernels' layout: (..., d) if diagonal, else (..., d, d)."""

@@ -55,6 +55,7 @@ def read_weights(batch: Batch, column: str | None) -> Floats | None:
             f"is {weights[row]}. Weights must be finite and not negative, and at most "
             f"{limits.LARGEST_WEIGHT:g}: fix or rescale them.",
         )
+    weights[weights < limits.SMALLEST_WEIGHT] = 0
     return weights
 
 
@@ -76,7 +77,7 @@ class Recipe:
 class Rows:
     """Features, labels and weights. Rows that don't count have the code -1."""
 
-    __slots__ = ("batch", "block", "incomplete", "labels", "reader", "weights")
+    __slots__ = ("batch", "block", "incomplete", "labels", "reader", "weightless", "weights")
 
     def __init__(self, batch: Batch, recipe: Recipe) -> None:
         self.batch, self.reader = batch, recipe.reader
@@ -84,7 +85,9 @@ class Rows:
         self.labels: Encoded = encode(batch.column(recipe.label))
         self.weights = read_weights(batch, recipe.weights)
         self.incomplete: dict[str, int] = {}
+        self.weightless = 0
         if self.weights is not None and not self.weights.all():
+            self.weightless = int(np.count_nonzero((self.weights == 0) & (self.labels.codes >= 0)))
             self.labels = self.labels.only(self.weights > 0)
         if recipe.drop_incomplete:
             self._drop_incomplete()

@@ -48,7 +48,8 @@ def gaussian_rows(solved: Whitening, centre: Floats, classes: Numbers, random: G
         rows += centre
 
     starts = range(0, len(classes), step)
-    list(ordered_map(fill, zip(starts, random.spawn(len(starts)), strict=True), thread_count()))
+    generators = np.random.default_rng(random.integers(2**63)).spawn(len(starts))
+    list(ordered_map(fill, zip(starts, generators, strict=True), thread_count()))
     return X
 
 

@@ -93,6 +93,8 @@ def map_rows(
     batch = as_batch(data)
     reader = inputs.find_in(batch)
     result = _checked(out, (batch.rows, *like.shape[1:]), like.dtype)
+    if out is not None and isinstance(data, np.ndarray) and np.may_share_memory(data, out):
+        raise InputError("out overlaps X, which would be overwritten while it is read.")
 
     def fill_part(part: Batch) -> None:
         target = result[part.start : part.start + part.rows]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from streamgda.errors import InputError, listing, require_choice
-from streamgda.formats.batch import as_column
+from streamgda.errors import InputError, listing, require_choice, require_count
+from streamgda.formats.batch import as_column, is_instance
 from streamgda.formats.labels import Vocabulary, encode
 from streamgda.kernels.moments import Floats
 
@@ -42,11 +42,10 @@ class Settings:
         self.unbiased = bool(self.unbiased)
         if self.pooling is not None:
             self.pooling = _fraction("pooling", self.pooling)
-        if self.shrinkage is not None and self.shrinkage != "auto":
+        if self.shrinkage is not None and str(self.shrinkage) != "auto":
             self.shrinkage = _fraction("shrinkage", self.shrinkage, ' or "auto"')
         if self.n_components is not None:
-            if not isinstance(self.n_components, Integral) or self.n_components < 1:
-                raise InputError(f"n_components must be at least 1, not {self.n_components!r}.")
+            require_count("n_components", self.n_components)
             if not self.is_shared:
                 raise InputError('n_components needs a shared covariance: use kind="lda".')
             self.n_components = int(self.n_components)
@@ -117,11 +116,16 @@ def resolve_priors(priors: Any, classes: Vocabulary, counts: Floats) -> Floats:
         )
     if not weights.any():
         raise InputError("priors are all 0. At least one must be positive.")
-    return weights if abs(weights.sum() - 1) < 1e-15 * len(weights) else weights / weights.sum()
+    if weights.max() <= 1 and abs(weights.sum() - 1) < 1e-15 * len(weights):
+        return weights
+    weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # so that the sum can't overflow
+    return weights / weights.sum()
 
 
 def resolve_costs(costs: Any, classes: Vocabulary) -> Floats:
     """(K, K), true class by predicted. A mapping changes some entries of the 0-1 loss."""
+    if is_instance(costs, "pandas", "DataFrame"):
+        costs = costs.to_dict("index")
     if isinstance(costs, Mapping):
         table = (1 - np.eye(len(classes))).tolist()
         for true, row in costs.items():
@@ -132,3 +136,17 @@ def resolve_costs(costs: Any, classes: Vocabulary) -> Floats:
                 line[class_index(predicted, classes, "costs")] = cost
         costs = table
     return _floats(costs, "costs", (len(classes), len(classes)))
+
+
+def narrowed(
+    options: Mapping[str, Any], classes: Vocabulary, present: Vocabulary
+) -> dict[str, Any]:
+    """Options that are about all the `classes`, for statistics that have only some of them."""
+    kept, options = np.sort(classes.find(list(present.slots))), dict(options)
+    if not isinstance(options.get("priors"), str | None):
+        options["priors"] = resolve_priors(options["priors"], classes, np.ones(len(classes)))[kept]
+    if options.get("costs") is not None:
+        options["costs"] = resolve_costs(options["costs"], classes)[np.ix_(kept, kept)]
+    if options.get("n_components") and len(kept) < len(classes):
+        options["n_components"] = min(options["n_components"], len(kept) - 1) or None
+    return options

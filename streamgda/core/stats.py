@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -217,8 +218,9 @@ class Stats:
             slots = self._admit(labels.keys, labels.type, rows.categories())
             if not self.moments.add_rows(rows.block, labels.codes, slots, rows.weights, threads):
                 raise rows.first_fault() or InputError("The weights overflow. Rescale them.")
-        if labels.unlabelled or rows.incomplete:
-            self.ledger += Ledger(unlabelled=labels.unlabelled, incomplete=rows.incomplete)
+        if labels.unlabelled or rows.incomplete or rows.weightless:
+            skipped = labels.unlabelled, rows.weightless, rows.incomplete
+            self.ledger += Ledger(None, {}, *skipped)
 
     # Algebra.
 
@@ -290,12 +292,13 @@ class Stats:
 
     def decay(self, factor: float) -> "Stats":
         """With every row's weight times `factor`, so that later rows count for more."""
-        if not 0 <= factor <= 1:
-            raise InputError(f"The decay factor must lie between 0 and 1, not {factor}.")
+        if not (isinstance(factor, Real) and 0 <= float(factor) <= 1):
+            raise InputError(f"The decay factor must lie between 0 and 1, not {factor!r}.")
         weights = self.moments.counts[: len(self.vocabulary), 0] * factor
         faded = self._cut_to(np.flatnonzero(weights > limits.SMALLEST_WEIGHT))
         for sums in (faded.moments.counts[:, :2], faded.moments.scatter, faded.moments.noise):
             sums *= factor
+        faded.moments.counts[:, 3] *= factor**2
         faded.categories = tuple(replace(t, counts=t.counts * factor) for t in faded.categories)
         return faded
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgda.core.stats import Stats
-from streamgda.errors import InputError
+from streamgda.errors import InputError, require_count, require_type
 
 _TOLERANCE = 1e-8  # the least share of a column's variance that the chosen ones must leave
 
@@ -15,15 +15,15 @@ def select_features(stats: Stats, k: int | None = None) -> pa.Table:
     A row has the feature, lambda once it is in, its partial R², and its F to enter with that F's
     degrees of freedom. Columns that the chosen ones explain are passed over.
     """
+    require_type("stats", stats, Stats)
     stats.require("select_features", "pooled", "class")
     counts, width = stats.counts, len(stats.features)
-    if k is not None and k < 1:
-        raise InputError(f"k must be at least 1, not {k}.")
+    if k is not None:
+        require_count("k", k)
     if len(counts) < 2:
         raise InputError("There is only one class, so no feature tells classes apart.")
     within, shares = stats.covariance(), counts / counts.sum()
-    high, low = stats.moments.means[stats.order, :, :width].swapaxes(0, 1)
-    offsets = (high - high[0]) + low
+    _, offsets = stats.moments.centred_means(stats.order)
     # What the chosen features leave of the between-class scatter is betweenᵀ·between. Keeping it
     # as a factor avoids subtracting the within-class scatter from the total.
     between = np.sqrt(shares)[:, None] * (offsets - shares @ offsets)

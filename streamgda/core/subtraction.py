@@ -64,6 +64,6 @@ def subtract(
     start = whole.means[slots, 0, :d]
     whole.means[slots, 0, :d] = start + step
     whole.means[slots, 1, :d] = step - ((start + step) - start)
-    rows_left = np.maximum(whole.counts[slots, 2] - part.counts[:count, 2], 1)
-    whole.counts[slots] = np.column_stack([left, np.zeros(count), rows_left])
+    rows, squares = (whole.counts[slots, 2:] - part.counts[:count, 2:]).T
+    whole.counts[slots] = np.column_stack([left, np.zeros(count), np.maximum(rows, 1), squares])
     return whole.counts[: len(classes), 0] > 0

@@ -86,6 +86,7 @@ def describe(
         "files": len(ledger.files),
         "rows": stats.rows,
         "unlabelled_rows": ledger.unlabelled,
+        "weightless_rows": ledger.weightless,
         "incomplete_rows": dict(sorted(ledger.incomplete.items())),
         "classes": [to_json(label) for label in stats.classes],
         "counts": [int(count) if count.is_integer() else count for count in stats.counts.tolist()],
@@ -117,6 +118,8 @@ def left_out_lines(facts: dict[str, Any]) -> list[str]:
     lines = [f"Left out, {text.printable(why)}: {_abridged(v)}" for why, v in by_reason.items()]
     if facts["unlabelled_rows"]:
         lines.append(f"Skipped {facts['unlabelled_rows']:,} unlabelled rows.")
+    if facts["weightless_rows"]:
+        lines.append(f"Skipped {facts['weightless_rows']:,} rows of weight 0.")
     if dropped := facts["incomplete_rows"]:
         each = ", ".join(f"{count:,} of {name!r}" for name, count in dropped.items())
         lines.append(f"Skipped {sum(dropped.values()):,} incomplete rows: {each}.")

@@ -22,9 +22,20 @@ def value_type(kind: pa.DataType) -> pa.DataType:
     """The type of the values themselves, whatever their encoding."""
     if pa.types.is_dictionary(kind):
         return value_type(kind.value_type)
+    if pa.types.is_nested(kind):
+        return _without_views(kind)
     if kind in (pa.large_string(), pa.string_view()):
         return pa.string()
     return pa.binary() if kind in (pa.large_binary(), pa.binary_view()) else kind
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars nests string views, from which Arrow can't take rows."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_large_list(kind):
+        return pa.large_list(kind.value_field.with_type(_without_views(kind.value_type)))
+    return value_type(kind) if kind in (pa.string_view(), pa.binary_view()) else kind
 
 
 def is_number(kind: pa.DataType) -> bool:

@@ -16,7 +16,7 @@ from streamgda.formats import arrow
 Column: TypeAlias = NDArray[Any] | pa.Array
 
 # Names for what has none. No file has a column that starts with NUL.
-MATRIX, LABEL, WEIGHTS, GROUPS = "\0X", "\0label", "\0weights", "\0groups"
+MATRIX, LABEL, WEIGHTS = "\0X", "\0label", "\0weights"
 
 
 @dataclass(slots=True)
@@ -44,6 +44,19 @@ class Batch:
         if isinstance(values, np.ndarray):
             return values[self.chosen]
         return arrow.decoded(values).take(arrow.wrap(self.chosen))
+
+    def arrow_column(self, name: str, kind: pa.DataType) -> pa.Array:
+        values = self.column(name)
+        try:
+            if isinstance(values, np.ndarray):
+                values = pa.array(values, from_pandas=values.dtype == object)
+            array = arrow.decoded(values)
+            return array if array.type == kind else array.cast(kind)
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(
+                f"{self.origin}: column {name!r} can't be held as {kind}, its type elsewhere "
+                f"({error}). Give it one type."
+            ) from error
 
     def row_numbers(self) -> NDArray[np.intp]:
         """Each row's number within the origin, from 0."""
@@ -187,17 +200,14 @@ def as_batch(data: Any) -> Batch:
         if hasattr(data, "toarray"):
             raise InputError("Sparse matrices aren't supported. Pass dense chunks: .toarray().")
     matrix = _as_array(data, "X")
+    if matrix.ndim == 0 and matrix.dtype == object:
+        raise InputError(
+            f"Data of type {type(data).__name__} can't be read. Give an array, a frame or an Arrow "
+            "stream; jobs also take a Parquet path, or a list of them."
+        )
     if matrix.ndim != 2:
         raise InputError(
             f"X must be a table of rows and features, but its shape is {matrix.shape}. Use "
             "X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
         )
     return Batch({MATRIX: matrix}, len(matrix))
-
-
-def to_arrow(values: Column, kind: pa.DataType) -> pa.Array:
-    """A column as an Arrow array of the given type."""
-    if isinstance(values, np.ndarray):
-        values = pa.array(values, from_pandas=values.dtype == object)
-    array = arrow.decoded(values)
-    return array if array.type == kind else array.cast(kind)

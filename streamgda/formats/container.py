@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.errors import InputError
-from streamgda.storage import Place, reading, replacing
+from streamgda.storage import GDA, MAGIC, Place, reading, replacing
 
 VERSION = 1
-_MAGIC = b"\x89GDA\r\n\x1a\n"
+_MAGIC = MAGIC[GDA]
 _PREFIX = struct.Struct("<8sIQ")  # magic, version, bytes of header
 _CHECKSUM_BYTES = 32
 
@@ -28,7 +28,7 @@ def write(place: Place, header: Mapping[str, Any], arrays: Arrays) -> None:
     parts: list[bytes | memoryview] = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text]
     parts += (array.reshape(-1).data for array in stored.values())
     checksum = hashlib.sha256()
-    with replacing(place) as stream:
+    with replacing(place, GDA) as stream:
         for part in parts:
             checksum.update(part)
             stream.write(part)

@@ -213,14 +213,14 @@ def _plain_line(values: Column) -> tuple[int, int, int, int] | None:
 
 
 def first_width(batches: Iterable[Batch], column: str) -> int:
-    """The length of a vector column's first row that isn't null, or 0."""
+    """The length of a vector column's first row that isn't null or empty, or 0."""
     for batch in batches:
         if column == MATRIX:
             return int(batch.columns[MATRIX].shape[1])
         for part in batch.cut(1024):
             lengths = vector_lengths(part.column(column))
-            if (lengths >= 0).any():
-                return int(lengths[np.argmax(lengths >= 0)])
+            if (lengths > 0).any():
+                return int(lengths[np.argmax(lengths > 0)])
     return 0
 
 

@@ -1,7 +1,9 @@
 """Row filters, in the forms that `pyarrow.parquet.read_table` takes."""
 
+import hashlib
 import operator
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -15,7 +17,7 @@ import pyarrow.parquet as pq
 
 from streamgda.errors import InputError, no_such_column, require_choice
 from streamgda.formats import arrow
-from streamgda.formats.batch import Batch, to_arrow
+from streamgda.formats.batch import Batch
 from streamgda.formats.features import Types
 
 # As JSON: None for no filter, an expression's text, or alternatives of [column, operator, value].
@@ -37,10 +39,10 @@ _POSITION = "\0row"
 
 def _typed(value: Any, kind: pa.DataType) -> Any:
     """Read text as the column's type, so that a date or a number can come from a command line."""
-    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
         return sorted((_typed(item, kind) for item in value), key=repr)
-    if isinstance(value, np.generic):
-        return pa.scalar(value).as_py()
+    if isinstance(value, np.generic | pa.Scalar):
+        return (value if isinstance(value, pa.Scalar) else pa.scalar(value)).as_py()
     if kind == pa.string() and isinstance(value, date):  # Hive folders hold dates as text.
         return str(value)
     if not isinstance(value, str) or kind == pa.string():
@@ -86,8 +88,13 @@ class Filter:
             return None
         try:
             if isinstance(filters, pc.Expression):
-                expression, description = filters, str(filters)
-                columns = [name for name in types if name in description]
+                columns = [name for name in types if name in str(filters)]
+                # Its text leaves out the middle of a long set.
+                digest = hashlib.sha256(pickle.dumps(filters)).hexdigest()[:16]
+                expression, description = (
+                    filters,
+                    f"{filters} #{digest}" if "..." in str(filters) else str(filters),
+                )
             else:
                 alternatives = _alternatives(filters, types)
                 expression = pq.filters_to_expression(alternatives)
@@ -97,7 +104,7 @@ class Filter:
             schema.empty_table().filter(expression)
         except InputError:
             raise
-        except (pa.ArrowException, ValueError, TypeError, IndexError) as error:
+        except (pa.ArrowException, ValueError, TypeError, IndexError, OverflowError) as error:
             raise InputError(
                 f"The filter can't be applied: {str(error).splitlines()[0]}. Give a list of "
                 "(column, operator, value), with values of the column's type."
@@ -116,7 +123,7 @@ class Filter:
 
     def apply(self, batch: Batch) -> Batch | None:
         """The rows that pass, if any do."""
-        columns = {f.name: to_arrow(batch.column(f.name), f.type) for f in self.schema}
+        columns = {f.name: batch.arrow_column(f.name, f.type) for f in self.schema}
         table = pa.table({**columns, _POSITION: arrow.wrap(np.arange(batch.rows))})
         rows = arrow.view(table.filter(self.expression)[_POSITION].combine_chunks())
         return batch.take(np.sort(rows)) if len(rows) else None

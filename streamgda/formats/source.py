@@ -69,6 +69,7 @@ class Source(ABC):
     reserved: Mapping[str, str]  # columns that aren't features unless asked for, and why
     rows: int | None = None  # before filtering, if known
     filter: Filter | None = None
+    few_valued: frozenset[str] = frozenset()  # columns that are worth reading as dictionaries
     is_repeatable = True
     largest_part = 0  # the most rows that can only be read from their start
 

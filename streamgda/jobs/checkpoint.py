@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from streamgda.errors import InputError
 from streamgda.formats.source import Source, Split
 from streamgda.parquet.pieces import Piece
 from streamgda.parquet.source import ParquetSource
-from streamgda.storage import PathLike, Place, check_destination
+from streamgda.storage import GDA, PathLike, Place, check_destination
 
 _REBUILD = "Start over with rebuild=True (--rebuild)"
 _SHORTEST_INTERVAL = 0.25  # seconds between saves
@@ -55,7 +56,10 @@ class Progress:
     def resume(self, held: Sequence[FileRecord], expired: bool) -> None:
         """Skip what is held already, or refuse if a row could then count twice."""
         known = {record.path for record in held}
-        arrived = {r.content: path for path, r in self._current.items() if path not in known}
+        arrived = defaultdict(list)
+        for path, record in self._current.items():
+            if path not in known:
+                arrived[record.content].append(record)
         for record in held:
             now = self._current.get(record.path)
             if now and record.expired:  # Its name is in use again: by it, or by a new file.
@@ -65,17 +69,21 @@ class Progress:
                     f"{record.path} was rewritten after its rows were counted, and they can't be "
                     f"taken out. {_REBUILD}."
                 )
-            elif not now and not _is_still_there(record):
-                if record.content in arrived:  # It has only moved.
-                    now = self._current[arrived.pop(record.content)]
-                elif not (record.expired or expired):
+            elif not now and arrived[record.content]:  # It has moved.
+                now = arrived[record.content].pop(0)
+                if _stamp(now) != _stamp(record):
+                    raise InputError(
+                        f"{now.path} looks like a copy of {record.path}, whose rows were counted "
+                        f"already. {_REBUILD}, or leave it out."
+                    )
+            elif not (now or record.expired or _is_still_there(record)):
+                if not expired:
                     raise InputError(
                         f"{record.path} has vanished since its rows were counted. If it was "
                         f"compacted into a new file, they would count twice. {_REBUILD}; or, if it "
                         "merely expired, keep its rows with expired=True (--expired)."
                     )
-                else:
-                    record = replace(record, expired=True)
+                record = replace(record, expired=True)
             if now:
                 self._current[now.path] = replace(now, row_groups_read=record.row_groups_read)
             else:
@@ -144,8 +152,9 @@ def locked(state: PathLike | None, source: Source) -> Iterator[Checkpoint | None
         raise InputError("The state must be a local file, so that it can be locked.")
     if not isinstance(source, ParquetSource):
         raise InputError("state= needs Parquet files. For other data, use Stats.update and save.")
-    check_destination(place)
-    source.check_not_input(place)
+    check_destination(place, GDA)
+    if not place.path.endswith(GDA):  # Listings pass over that suffix.
+        source.check_outside(place)
     folder, name = os.path.split(place.identity)
     with open(os.path.join(folder, f".{name}.lock"), "w") as lock:
         try:

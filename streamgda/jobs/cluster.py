@@ -5,6 +5,7 @@ depend on the workers, and the client holds only a few waves however long the jo
 """
 
 import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import reduce
@@ -35,7 +36,9 @@ def partials(
     """For each wave, its splits and the sum of `work` on each split and its number."""
     # A task's result, unlike scattered data, is made again if its worker dies.
     shared = client.submit(pickle.loads, pickle.dumps(work), pure=False)
-    in_flight = 2 + 2 * sum(client.nthreads().values()) // _WAVE
+    if not (threads := sum(client.nthreads().values())):
+        warnings.warn("The cluster has no workers yet, so the job waits for one.", stacklevel=2)
+    in_flight = 2 + 2 * threads // _WAVE
     waves: deque[tuple[list[Split], list[Any], Any]] = deque()
     submitted = 0
     try:
@@ -60,6 +63,13 @@ def partials(
             result = total.result()
             waves.popleft()
             yield wave, result
+    except Exception as error:
+        if not type(error).__module__.startswith("distributed"):
+            raise
+        raise ConnectionError(
+            f"The cluster gave up the job ({type(error).__name__}: {error}). Run it again; a fit "
+            "with a state goes on where it stopped."
+        ) from error
     finally:
         # The scheduler cancels whatever nobody wants any more.
         for future in (shared, *(future for _, rest, top in waves for future in (*rest, top))):

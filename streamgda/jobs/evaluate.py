@@ -15,7 +15,7 @@ from streamgda.core.model import Model
 from streamgda.core.rows import Recipe, read_weights
 from streamgda.core.scoring import Features
 from streamgda.core.settings import class_index
-from streamgda.errors import InputError, listing
+from streamgda.errors import InputError, listing, require_type
 from streamgda.formats import text
 from streamgda.formats.batch import Batch
 from streamgda.formats.labels import Vocabulary, encode, joint_type, to_json, to_text
@@ -52,8 +52,9 @@ def _check_size(classes: int) -> None:
 
 def _tally(model: Model, recipe: Recipe, positive: int | None, batches: Iterable[Batch]) -> _Tally:
     count = len(model.classes)
-    ranking = None if positive is None else Ranking()
-    tally = _Tally(np.zeros((count, count)), {}, np.zeros(3), np.zeros((3, 10)), ranking)
+    ranking = None if positive is None else Ranking.empty()
+    calibration = np.zeros((3, len(metrics.CALIBRATION_EDGES) - 1))
+    tally = _Tally(np.zeros((count, count)), {}, np.zeros(3), calibration, ranking)
     for whole in batches:
         labels, weights = encode(whole.column(recipe.label)), read_weights(whole, recipe.weights)
         weights = np.ones(whole.rows) if weights is None else weights
@@ -81,14 +82,11 @@ def _tally(model: Model, recipe: Recipe, positive: int | None, batches: Iterable
                 tally.strangers[key] = tally.strangers.get(key, 0) + line
 
         event = best if positive is None else np.full_like(best, positive)
-        proba, happened = (
-            np.exp(log_proba.T.ravel().take(event * len(rows) + np.arange(len(rows)))),
-            truth == event,
-        )
+        proba, happened = np.exp(metrics.picked(log_proba, event)), truth == event
         tally.calibration += metrics.calibration_sums(proba, happened, weights)
-        if ranking and positive is not None:
-            evidence = log_proba - np.nan_to_num(model.log_priors, neginf=0.0)
-            ranking.add(evidence[:, positive] - evidence[:, 1 - positive], proba, happened, weights)
+        if tally.ranking and positive is not None:
+            log_odds = log_proba[:, positive] - log_proba[:, 1 - positive]
+            tally.ranking = tally.ranking.plus_rows(log_odds, proba, happened, weights)
     return tally
 
 
@@ -206,6 +204,7 @@ def evaluate(
 
     With two classes, `positive` is by default the second. The other options are those of `scan`.
     """
+    require_type("model", model, Model)
     classes = model.vocabulary
     if positive is not None and len(classes) != 2:
         raise InputError(f"positive is for two classes, but the model has {len(classes)}.")

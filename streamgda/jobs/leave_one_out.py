@@ -11,7 +11,7 @@ from streamgda.core import whitening
 from streamgda.core.model import Model
 from streamgda.core.scoring import Features, cheapest
 from streamgda.core.stats import Stats
-from streamgda.errors import InputError
+from streamgda.errors import InputError, require_type
 from streamgda.formats.labels import encode
 from streamgda.formats.source import Source
 from streamgda.jobs.engine import Engine
@@ -25,12 +25,14 @@ from streamgda.kernels.tiles import SOUND
 
 
 def _require_plain(model: Model) -> None:
+    require_type("model", model, Model)
     stats, solved = model.stats, model.solved
+    weights, _, rows, squares = stats.moments.counts.T
     for fault, what in (
         (model.pooling not in (0, 1) or np.any(model.shrinkage), "pooling or shrinkage"),
         (model.settings.n_components, "n_components"),
         (model.categories, "categorical columns"),
-        (stats.counts.sum() != stats.rows, "weights"),
+        (stats.ledger.weightless or (weights != rows).any() or (squares != rows).any(), "weights"),
         (solved.filled.any() or solved.separating.any(), "a singular covariance"),
     ):
         if fault:

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from streamgda.core.model import Model
 from streamgda.core.scoring import Features
-from streamgda.errors import InputError, listing, require_choice
+from streamgda.errors import InputError, listing, require_choice, require_count, require_type
 from streamgda.formats import arrow
-from streamgda.formats.batch import Batch, to_arrow
+from streamgda.formats.batch import Batch
 from streamgda.formats.features import as_names
+from streamgda.formats.numbers import is_vector
 from streamgda.formats.source import Sizes, Source
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import find_inputs
@@ -53,8 +54,9 @@ class Scorer:
         self.outputs = list(dict.fromkeys(default if outputs is None else as_names(outputs)))
         for output in self.outputs:
             require_choice("Each output", output, OUTPUTS)
-        if top_k is not None and top_k < 1:
-            raise InputError(f"top_k must be at least 1, not {top_k}.")
+        if top_k is not None:
+            require_count("top_k", top_k)
+        require_type("model", model, Model)
         self.model, self.top_k = model, min(top_k or 0, len(model.classes))
         self.reader, self._classes = find_inputs(model.inputs, source), model.vocabulary.to_arrow()
         self._kept = {name: source.type_of(name) for name in as_names(keep)}
@@ -79,7 +81,9 @@ class Scorer:
             )
 
     def sizes(self, engine: Engine) -> Sizes:
-        widths = self.reader.values_per_row, len(self.schema), len(self.model.classes)
+        vectors = (name for name, kind in self._kept.items() if is_vector(kind))
+        written = len(self.schema) + sum(map(engine.source.width_of, vectors))
+        widths = self.reader.values_per_row, written, len(self.model.classes)
         return engine.sizes(max(widths), self.columns)
 
     def _names(self, output: str) -> list[str]:
@@ -116,7 +120,7 @@ class Scorer:
             "nearest": lambda: distances.min(axis=1, keepdims=True),
             "transform": lambda: features.score(model.projection_form, score.COORDINATES),
         }
-        columns = [to_arrow(batch.column(name), kind) for name, kind in self._kept.items()]
+        columns = [batch.arrow_column(name, kind) for name, kind in self._kept.items()]
         for output in self.outputs:
             if output == "prediction":
                 columns.append(self._labels(best))

@@ -23,6 +23,7 @@ def find_inputs(inputs: Inputs, source: Source) -> Reader:
     """A reader for known inputs, checked against every file."""
     reader = inputs.find(source.types, "The source")
     source.check(reader.check)
+    source.few_valued |= set(inputs.categorical)
     return reader
 
 
@@ -63,6 +64,7 @@ class Labelled:
         )
         if label is None:
             raise InputError("A label is needed: a column's name or, for an array, a vector.")
+        source.few_valued |= {label}
         if weights is not None and not arrow.is_number(source.type_of(weights)):
             raise not_numeric(weights, source.type_of(weights), "The weights")
         columns = {

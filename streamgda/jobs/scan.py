@@ -118,6 +118,6 @@ def fit(source: Any, label: Any, kind: str = "lda", **options: Any) -> Model:
         skipped = stats.ledger.unlabelled, sum(stats.ledger.incomplete.values())
         raise InputError(
             f"There are no rows to fit ({skipped[0]:,} unlabelled, {skipped[1]:,} incomplete). "
-            "Check the source, the label and the filters."
+            "Check the source, the label and the filters, and exclude any column that is all null."
         )
     return Model(stats, kind, **chosen)

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from streamgda.core.model import Model
-from streamgda.formats.source import Split
+from streamgda.errors import InputError
+from streamgda.formats.source import Split, StreamSource
 from streamgda.jobs import cluster
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.outputs import Scorer
@@ -66,6 +67,11 @@ def score(
     scorer = Scorer(model, data, keep, outputs, top_k, coded=True)
     if isinstance(data, ParquetSource):
         data.check_outside(place)
+    elif isinstance(data, StreamSource) and writing.holds_other_data(place):
+        raise InputError(
+            f"The destination {place} holds data that the source may be reading. Write elsewhere, "
+            "or remove it first."
+        )
     if client is not None:
         return _score_on_cluster(engine, scorer, place)
     with closing(scored(engine, scorer)) as batches:

@@ -1,6 +1,7 @@
 """From whatever a user passes to a `Source`."""
 
 from collections.abc import Sequence
+from types import GeneratorType
 from typing import Any
 
 import pyarrow as pa
@@ -62,6 +63,8 @@ def open_source(
     """
     named = {role: v if isinstance(v, str) else None for role, v in vectors.items()}
     label = named.get("label") if find_nulls else None
+    if isinstance(given, GeneratorType | map | set):  # such as Path.glob's, in no fixed order
+        given = sorted(given, key=str)
     listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     is_arrow = isinstance(given, pa.Table | pa.RecordBatch)
     source: Source

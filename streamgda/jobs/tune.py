@@ -1,5 +1,6 @@
 """Cross-validating a whole grid of models in two passes."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -15,9 +16,9 @@ from streamgda.core.model import Model
 from streamgda.core.moments import MODES, state_bytes
 from streamgda.core.rows import Recipe, Rows
 from streamgda.core.scoring import Features
-from streamgda.core.settings import Settings
+from streamgda.core.settings import Settings, narrowed
 from streamgda.core.stats import Stats
-from streamgda.errors import InputError, require_choice
+from streamgda.errors import InputError, require_choice, require_count
 from streamgda.formats import text
 from streamgda.formats.batch import Batch
 from streamgda.formats.labels import Vocabulary
@@ -63,7 +64,7 @@ class Tuning:
 
 def _candidates(grid: Grid) -> list[dict[str, Any]]:
     candidates = []
-    for options in [grid] if isinstance(grid, Mapping) else grid:
+    for options in grid if isinstance(grid, Sequence) else [grid]:
         if not isinstance(options, Mapping):
             raise InputError('A grid maps options to their values, as in {"pooling": [0, 1]}.')
         for name in options:
@@ -155,8 +156,9 @@ def tune(
         options: features, exclude, categorical, weights, filters and missing, as for `scan`.
     """
     require_choice("metric", metric, METRICS)
-    if not 2 <= folds <= 1000:
-        raise InputError(f"folds must be from 2 to 1,000, not {folds}.")
+    require_count("folds", folds, least=2)
+    if settings := [field.name for field in fields(Settings) if field.name in options]:
+        raise InputError(f"{settings[0]} belongs in the grid: grid={{{settings[0]!r}: [...]}}.")
     candidates = _candidates(DEFAULT_GRID if grid is None else grid)
     needs = [Settings(**candidate).scatters for candidate in candidates]
     scatter = next(name for name in needs[0] if all(name in enough for enough in needs))
@@ -182,6 +184,8 @@ def tune(
     held = {fold: stats for fold, stats in gathered.items() if stats.vocabulary}
     if len(held) < 2:
         raise InputError("Too few rows or groups to fill two folds. Check the label and filters.")
+    if len(held) < folds:
+        warnings.warn(f"Only {len(held)} of the {folds} folds have any rows.", stacklevel=2)
     total = sum(gathered.values(), Stats(scatter))
     total.ledger = ledger + total.ledger
     classes = total.vocabulary.sorted()[0]
@@ -189,7 +193,11 @@ def tune(
     models, supports = {}, np.zeros((len(held), len(classes)))
     for (fold, own), support in zip(held.items(), supports, strict=True):
         others = sum((stats for stats in held.values() if stats is not own), Stats(scatter))
-        models[fold] = [Model.quietly(others, **candidate) for candidate in candidates]
+        try:
+            fitting = (narrowed(options, classes, others.vocabulary) for options in candidates)
+            models[fold] = [Model.quietly(others, **options) for options in fitting]
+        except InputError as error:
+            raise InputError(f"A candidate can't be fitted without fold {fold}. {error}") from error
         support[classes.find(list(own.vocabulary.sorted()[0].slots))] = own.counts
     scoring = partial(_score_folds, models, classes, recipe, dealer)
     sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)

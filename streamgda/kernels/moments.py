@@ -6,7 +6,7 @@ Every term of the scatter is then a square, so nothing cancels. All running tota
 high and low, whose sum is the value.
 
 With w the width rounded up to whole registers, the state is
-    counts   (classes, 3)     weight high, weight low, rows
+    counts   (classes, 4)     weight high, weight low, rows, sum of squared weights
     means    (classes, 2, w)
     scatter  (groups, 2, n)   w sums of squares, or the lower triangle as 8 × 8 blocks, row by row
 """
@@ -159,12 +159,15 @@ def _sums_about(
 
 
 @inline
-def _join_count(count: Pointer, weight: float, weight_low: float, rows: float) -> float:
+def _join_count(
+    count: Pointer, weight: float, weight_low: float, rows: float, squares: float
+) -> float:
     """Add to a class's count, and return its weight before."""
     before: float = count[0]
     total, error = _two_sum(before, weight)
     count[0], count[1] = _two_sum(total, error + (count[1] + weight_low))
     count[2] += rows
+    count[3] += squares
     return before
 
 
@@ -293,16 +296,18 @@ def accumulate(
                 _gather(
                     rows, step, width, order + at, taken, 0 if cached else count - at, run, panel
                 )
-                weight, weight_low = float(taken), 0.0
+                weight, weight_low, squares = float(taken), 0.0, float(taken)
                 if len(row_weights):
-                    weight = 0.0
+                    weight = squares = 0.0
                     for i in range(taken):
                         weights[i] = row_weights[start + order[at + i]]
                         roots[i] = math.sqrt(weights[i])
                         weight, error = _two_sum(weight, weights[i])
                         weight_low += error
+                        squares += weights[i] * weights[i]
                     weight, weight_low = _two_sum(weight, weight_low)
-                held = _join_count(pointer(counts) + 3 * slot, weight, weight_low, float(taken))
+                tally = pointer(counts) + 4 * slot
+                held = _join_count(tally, weight, weight_low, float(taken), squares)
                 mean = pointer(means) + slot * 2 * whole
                 if not _centre_run(
                     run, panel, whole, taken, weights, roots, weight, held, mean, group,
@@ -338,8 +343,8 @@ def merge(
                 high, low = load(theirs + j, 1), load(theirs + size + j, 1)
                 _add_exactly(group + j, group + size + j, high, low)
 
-        count = pointer(counts) + 3 * slot
-        held = _join_count(count, weight, their_counts[c, 1], their_counts[c, 2])
+        weight_low, rows, squares = their_counts[c, 1], their_counts[c, 2], their_counts[c, 3]
+        held = _join_count(pointer(counts) + 4 * slot, weight, weight_low, rows, squares)
         mean, theirs = pointer(means) + slot * 2 * whole, pointer(their_means) + c * 2 * whole
         for j in range(0, whole, LANES):
             high, low = load(theirs + j, 1), load(theirs + whole + j, 1)

@@ -1,5 +1,6 @@
 """From files, folders and globs to a list of files, and their Hive partition values."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -11,9 +12,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from streamgda.errors import InputError
-from streamgda.storage import Place, reading
+from streamgda.storage import PARQUET, Place, format_of, reading
 
-MAGIC = b"PAR1"
 _SUFFIXES = ("", ".parquet", ".parq", ".pq")
 _LEFTOVERS = (".tmp", ".bak", "$folder$")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -35,21 +35,18 @@ def _children(folder: Place, recursive: bool = False) -> list[fs.FileInfo]:
     return sorted(found, key=lambda info: info.path)
 
 
-def is_parquet(place: Place) -> bool:
-    if not place.info().is_file:
-        return False
-    with place.filesystem.open_input_file(place.path) as file:
-        return bool(file.read(len(MAGIC)) == MAGIC)
-
-
 def _could_be_parquet(place: Place, info: fs.FileInfo) -> bool:
     if not info.size or info.path.endswith(_LEFTOVERS):
         return False
     suffix = posixpath.splitext(info.base_name)[1].lower()
-    return suffix in _SUFFIXES or is_parquet(place.at(info.path))
+    return suffix in _SUFFIXES or format_of(place.at(info.path)) == PARQUET
 
 
 def _within(folder: Place) -> Iterator[fs.FileInfo]:
+    for parent, _, files in os.walk(folder.path) if folder.is_local else ():
+        for path in (f"{parent}/{name}" for name in files if name.endswith(_SUFFIXES[1:])):
+            if not os.path.exists(path):  # pyarrow's listing would leave it out in silence.
+                raise InputError(f"{path} is a link to nothing. Fetch its file, or remove it.")
     for info in _children(folder, recursive=True):
         names = info.path[len(folder.path) :].split("/")
         if "_delta_log" in names:

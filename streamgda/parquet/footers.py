@@ -14,10 +14,11 @@ from streamgda.errors import InputError
 from streamgda.formats.batch import named_columns
 from streamgda.formats.features import Types
 from streamgda.formats.source import index_columns
-from streamgda.parquet.discover import MAGIC, File
-from streamgda.storage import Place, reading
+from streamgda.parquet.discover import File
+from streamgda.storage import MAGIC, PARQUET, Place, reading
 
-_TAIL_BYTES = 1 << 16
+_MAGIC = MAGIC[PARQUET]
+_TAIL_BYTES, _SAMPLE_BYTES = 1 << 16, 1 << 13
 _PANDAS_READERS = {
     **dict.fromkeys((".csv", ".txt", ".gz"), ("CSV", "read_csv")),
     ".tsv": ("CSV", "read_table"),
@@ -45,7 +46,7 @@ class Footer:
 
 
 def _not_parquet(place: Place, start: bytes) -> InputError:
-    if start.startswith(MAGIC) or MAGIC.startswith(start):
+    if start.startswith(_MAGIC) or _MAGIC.startswith(start):
         return InputError(
             f"{place} is truncated: it has no Parquet footer. Copy it again, or wait until it is "
             "fully written."
@@ -74,11 +75,20 @@ def read_tail(file: File) -> tuple[bytes, pq.FileMetaData]:
     with reading(place, "Parquet"), place.filesystem.open_input_file(place.path) as stream:
         tail = stream.read_at(_TAIL_BYTES, max(size - _TAIL_BYTES, 0)) if size else b""
         needed = int.from_bytes(tail[-8:-4], "little") + 12
-        if not tail.endswith(MAGIC):
+        if not tail.endswith(_MAGIC):
             raise _not_parquet(place, stream.read_at(1024, 0) if size else b"")
         if len(tail) < needed <= size:
             tail = stream.read_at(needed, size - needed)
         return tail, pq.read_metadata(pa.BufferReader(tail))
+
+
+def _samples(file: File) -> list[bytes]:
+    """Bytes from the start and middle, so that files which end alike still differ."""
+    if file.size <= _TAIL_BYTES:
+        return []
+    place = file.place
+    with reading(place, "Parquet"), place.filesystem.open_input_file(place.path) as stream:
+        return [stream.read_at(_SAMPLE_BYTES, file.size * third // 3) for third in range(3)]
 
 
 def _digest(*parts: bytes) -> str:
@@ -128,4 +138,12 @@ class FooterReader:
             nulls = tuple(_labelled_nulls(metadata, self._label))
         footer = tail[-8 - metadata.serialized_size :]
         where = repr((file.size, [str(value) for value in partition.values()])).encode()
-        return Footer(file, partition, columns, rows, nulls, _digest(footer), _digest(where, tail))
+        return Footer(
+            file,
+            partition,
+            columns,
+            rows,
+            nulls,
+            _digest(footer),
+            _digest(where, tail, *_samples(file)),
+        )

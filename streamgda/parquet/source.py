@@ -1,6 +1,7 @@
 """Parquet files as a source."""
 
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, reduce
 from itertools import accumulate
@@ -37,6 +38,11 @@ def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     return common or (first if is_feature(first) else second)
 
 
+def _are_integers(key: str, partitions: Sequence[Mapping[str, Any]]) -> bool:
+    values = {partition.get(key) for partition in partitions} - {None}
+    return all(isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}", value) for value in values)
+
+
 class ParquetSource(Source):
     """Every footer is read on opening. `partitions` may replace the Hive values in the paths."""
 
@@ -56,11 +62,21 @@ class ParquetSource(Source):
             self._key_types, values = discover.typed_partitions(texts)  # type: ignore[assignment]
         found: list[Found] = list(zip(files, values, strict=True))
 
-        by_folder = (filters is not None and Filter.on_part(filters, self._key_types)) or None
+        # Keys such as month=01 are text, to keep them distinct, but are filtered as numbers.
+        numbers = {key: pa.int64() for key in self._key_types if _are_integers(key, values)}
+        by_folder = (
+            None if filters is None else Filter.on_part(filters, {**self._key_types, **numbers})
+        )
         self._read_footers(self._in_folders(found, by_folder) if by_folder else found, label)
-        if by_folder and any(self.type_of(f.name) != f.type for f in by_folder.schema):
+        stored = {name for columns in {f.columns for f in self.footers} for name in columns.types}
+        types = {**self.types, **{key: kind for key, kind in numbers.items() if key not in stored}}
+        if by_folder and any(arrow.value_type(types[f.name]) != f.type for f in by_folder.schema):
             self._read_footers(found, label)  # The files hold the key too, as another type.
-        self.filter = Filter.of(filters, self.types)
+        for root in self.roots:  # A folder above the source says nothing about a file's columns.
+            for key in stored.intersection(discover.hive_values(root.place.path)):
+                if len({partition.get(key) for partition in values}) == 1:
+                    self.reserved = {k: why for k, why in self.reserved.items() if k != key}
+        self.filter = Filter.of(filters, types)
         for name in self._with_filter_columns([]):
             self.type_of(name)
         self.largest_part = max(max(footer.group_rows, default=0) for footer in self.footers)
@@ -70,7 +86,7 @@ class ParquetSource(Source):
     def _in_folders(found: list[Found], by_folder: Filter) -> list[Found]:
         """The files whose partition passes; or one that gives the schema, if none does."""
         columns = {
-            field.name: pa.array([values.get(field.name) for _, values in found], field.type)
+            field.name: pa.array([values.get(field.name) for _, values in found])
             for field in by_folder.schema
         }
         passed = by_folder.apply(Batch(columns, len(found)))
@@ -103,9 +119,10 @@ class ParquetSource(Source):
         import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
 
         known = [
-            pc.field(key).is_null() if value is None else pc.field(key) == value
-            for key, value in footer.partition.items()
-            if key in self.filter.schema.names and key not in footer.columns.types
+            pc.field(field.name) == pa.scalar(footer.partition[field.name]).cast(field.type)
+            for field in self.filter.schema
+            if footer.partition.get(field.name) is not None
+            and field.name not in footer.columns.types
         ]
         place = footer.file.place
         with reading(place, "Parquet"):
@@ -145,14 +162,11 @@ class ParquetSource(Source):
                     place = footer.file.place
                     raise InputError(f"{place}: column {column!r} has missing values. {remedy}")
 
-    def check_not_input(self, place: Place) -> None:
+    def check_outside(self, place: Place) -> None:
+        """Refuse to write over an input, or where the output would be read as one."""
         identity = place.identity
         if any(f"{file.place.identity}/".startswith(f"{identity}/") for file in self.files):
             raise InputError(f"The destination {place} is, or holds, an input. Write elsewhere.")
-
-    def check_outside(self, place: Place) -> None:
-        """Refuse to write Parquet over an input, or where it would be read as one."""
-        self.check_not_input(place)
         if any(root.covers(place) for root in self.roots):
             raise InputError(
                 f"The destination {place} lies within the source, so it would be read as input "
@@ -166,7 +180,11 @@ class ParquetSource(Source):
         @cache
         def selection(own: Columns, keys: tuple[str, ...]) -> Selection:
             stored = [name for name in columns if name in own.types]
-            text = [name for name in stored if arrow.value_type(own.types[name]) == pa.string()]
+            text = [
+                name
+                for name in self.few_valued.intersection(stored)
+                if arrow.value_type(own.types[name]) == pa.string()
+            ]
             folder_keys = self._folder_keys(own, [key for key in keys if key in columns])
             return Selection(stored, text, folder_keys, sizes.batch)
 

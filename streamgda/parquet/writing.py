@@ -12,10 +12,10 @@ from pyarrow import fs
 
 from streamgda.errors import InputError
 from streamgda.formats import arrow
-from streamgda.storage import Place, replacing
+from streamgda.storage import PARQUET, Place, format_of, reading, replacing
 
 _GROUP_ROWS, _GROUP_BYTES = 1 << 16, 1 << 25
-_SUCCESS = "_SUCCESS"
+_SUCCESS, _MARK = "_SUCCESS", b"streamgda"
 _PART = re.compile(r"scores-\d{6,}\.parquet")
 
 
@@ -34,12 +34,23 @@ def write_file(place: Place, schema: pa.Schema, batches: Iterable[pa.RecordBatch
         "store_schema": False,
     }
     written = 0
-    with replacing(place) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
-        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})
+    with replacing(place, PARQUET) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
+        writer.add_key_value_metadata(
+            {"ARROW:schema": base64.b64encode(plain.serialize()), _MARK: "scores"}
+        )
         for group in _row_groups(batches):
             writer.write_table(pa.Table.from_batches(group, schema))
             written += sum(map(len, group))
     return written
+
+
+def holds_other_data(place: Place) -> bool:
+    """Whether a Parquet file is there that `write_file` didn't make."""
+    if format_of(place) != PARQUET:
+        return False
+    with reading(place, PARQUET):
+        metadata = pq.read_metadata(place.path, filesystem=place.filesystem).metadata
+    return _MARK not in (metadata or {})
 
 
 def _leaf_paths(schema: pa.Schema) -> list[str]:
@@ -72,6 +83,7 @@ def _names(folder: Place) -> list[str]:
 @contextmanager
 def replacing_folder(place: Place) -> Iterator[Place]:
     """A hidden folder for parts, which take the place of `place` once they are all there."""
+    place = place.at(place.identity) if place.is_local else place  # through a symbolic link
     filesystem, staging = place.filesystem, place.hidden_sibling()
     if place.info().is_file or any(n != _SUCCESS and not _PART.fullmatch(n) for n in _names(place)):
         raise InputError(

@@ -304,3 +304,29 @@ def test_one_model_serves_threads_pickles_and_forks(kind):
     assert child.exitcode == 0
     del model
     assert_close(pickle.loads(pickled).predict_proba(X), expected, 0)
+
+
+def test_labelled_costs_and_huge_priors():
+    costs = pd.DataFrame([[0, 1, 100], [1, 0, 1], [1, 1, 0]], [2, 1, 0], [2, 1, 0])
+    model = sg.fit(*blobs(), costs=costs, priors=[1e308] * 3)
+    assert model.costs[2, 0] == 100
+    assert_close(model.priors, 1 / 3, 1e-16)
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda model, X: sg.Model(model), "stats must be a Stats"),
+        (lambda model, X: sg.select_features(model.stats, 1.5), "whole number"),
+        (lambda model, X: sg.score_batches("model.gda", X), "Model.load"),
+        (lambda model, X: sg.evaluate(model.stats, X, X[:, 0]), "must be a Model"),
+        (lambda model, X: sg.tune(X, X[:, 0], kind="qda"), "belongs in the grid"),
+        (lambda model, X: sg.fit(object(), "label"), "type object can't be read"),
+        (lambda model, X: model.sample(-1), "whole number"),
+        (lambda model, X: model.predict_proba(X, out=X), "overlaps"),
+    ],
+)
+def test_slips_are_explained(slip, message):
+    X, y = blobs(width=3)
+    with pytest.raises(sg.InputError, match=message):
+        slip(sg.fit(X, y), X)

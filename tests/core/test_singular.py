@@ -134,3 +134,20 @@ def test_small_weights_are_not_mistaken_for_few_rows():
     _, X, y = with_extra("total")
     model = sg.fit(X, y, weights=np.full(len(y), 1 / len(y)))
     assert_close(model.predict_proba(X), sg.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1.2, 3])
+def test_weights_do_not_hide_that_rows_are_few(weight):
+    assert mean_accuracy(lambda X, y: sg.fit(X, y, weights=np.full(len(y), weight))) > 0.8
+
+
+def test_automatic_shrinkage_counts_what_the_weights_are_worth():
+    X, y = blobs()
+    stats, copies = sg.Stats().update(X, y), sg.Stats().update(np.tile(X, (3, 1)), np.tile(y, 3))
+
+    def amount(stats):
+        return sg.Model(stats, shrinkage="auto").shrinkage
+
+    assert_close([amount(stats.decay(factor)) for factor in (0.5, 0.007, 1e-9)], amount(stats))
+    assert_close(amount(sg.Stats().update(X, y, np.full(600, 3))), amount(copies))
+    assert amount(copies) < amount(stats) < amount(stats.decay(1e-6).update(X[:50], y[:50]))

@@ -75,3 +75,12 @@ def test_unseen_labels_are_errors_and_are_named(rows):
 def test_a_label_of_another_type_is_refused(rows):
     with pytest.raises(sg.InputError, match="int64 values here, but string"):
         sg.evaluate(sg.fit(*rows), rows[0], np.zeros(600, int))
+
+
+@pytest.mark.parametrize("drift", [100, 1e6])
+def test_ranking_metrics_hold_when_all_scores_lie_far_off(drift):
+    X, y = blobs(200_000, 1, 2)
+    model = sg.fit(X, y)
+    result, odds = sg.evaluate(model, X + drift, y), np.diff(model.predict_log_proba(X)).ravel()
+    assert_close(result.roc_auc, metrics.roc_auc_score(y, odds), 1e-4)
+    assert_close(result.average_precision, metrics.average_precision_score(y, odds), 1e-4)

@@ -129,3 +129,39 @@ reader = sg.score_batches(model, {str(large_folder)!r})
 print(len(reader.read_next_batch()))
 """
     assert int(run_python(code, timeout=120)) > 0
+
+
+def test_a_stream_replaces_only_earlier_scores(model, file):
+    with pytest.raises(sg.InputError, match="may be reading"):
+        sg.score(model, pl.scan_parquet(file), file)
+    for _ in range(2):
+        assert sg.score(model, pl.scan_parquet(file), file.with_name("out")) == 600
+
+
+def test_nested_polars_text_passes_a_filter(model, rows):
+    frame = pl.from_arrow(table_of(*rows, tags=[["a"]] * 600, who=[{"name": "b"}] * 600))
+    scores = sg.score_batches(model, frame, keep=["tags", "who"], filters=[("x0", ">", 0)])
+    assert pl.DataFrame(scores)["tags", "who"].equals(frame.filter(pl.col("x0") > 0)["tags", "who"])
+
+
+def test_a_kept_column_that_no_one_type_holds_is_named(model, rows, tmp_path):
+    write(tmp_path / "a.parquet", table_of(*rows, id=np.full(600, 2**53 + 1)))
+    write(tmp_path / "b.parquet", table_of(*rows, id=np.full(600, 0.5)))
+    with pytest.raises(sg.InputError, match="a.parquet: column 'id'.*one type"):
+        sg.score_batches(model, tmp_path.glob("*.parquet"), keep=["id"]).read_all()
+
+
+def test_kept_ids_and_vectors_take_bounded_memory(tmp_path):
+    def peak(rows):
+        X, y = blobs(rows, 2)
+        vectors = pa.FixedSizeListArray.from_arrays(np.zeros(40 * rows, "f4"), 40)
+        table = table_of(X, y, id=np.char.zfill(np.arange(rows).astype(str), 36), v=vectors)
+        path = str(write(tmp_path / "a.parquet", table, row_group_size=rows))
+        return int(run_python(f"""
+import pyarrow as pa, streamgda as sg
+model = sg.fit({path!r}, "label", exclude=["v"])
+sum(map(len, sg.score_batches(model, {path!r}, keep=["id", "v"], threads=1)))
+print(pa.default_memory_pool().max_memory())
+"""))  # fmt: skip
+
+    assert peak(1_000_000) < 1.3 * peak(250_000)

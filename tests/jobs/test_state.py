@@ -2,6 +2,8 @@ import fcntl
 import os
 import shutil
 
+import numpy as np
+import pyarrow.compute as pc
 import pytest
 
 import streamgda as sg
@@ -100,7 +102,7 @@ def test_a_state_has_one_user_at_a_time(days):
 
 
 def test_a_state_is_never_an_input(days):
-    with pytest.raises(sg.InputError, match="an input"):
+    with pytest.raises(sg.InputError, match="overwrite a Parquet file"):
         sg.scan(days.folder, "label", state=days.folder / "0.parquet", rebuild=True)
 
 
@@ -122,3 +124,31 @@ def test_filters_merge_only_if_they_exclude_each_other(days):
     for other in (("x0", "<=", 0.5), ("x1", ">", 0), ("x0", "!=", 0)):
         with pytest.raises(sg.InputError, match="overlap"):
             part(("x0", ">=", 0.5)) + part(other)
+
+
+def test_a_copied_folder_never_counts_twice(days, tmp_path):
+    plain = shutil.copytree(days.folder, tmp_path / "plain", copy_function=shutil.copy)
+    with pytest.raises(sg.InputError, match="looks like a copy"):
+        sg.scan(plain, "label", state=days.state)
+    days.folder = shutil.copytree(days.folder, tmp_path / "with times")
+    assert_same_stats(days.scan(), days.first(2))
+
+
+def test_long_sets_in_an_expression_are_compared_whole(days):
+    def scan(middle):
+        among = pc.field("x0").isin([*range(30), middle, *range(30)])
+        return sg.scan(days.folder, "label", filters=~among, state=days.state.with_name("b.gda"))
+
+    assert scan(77).rows == scan(77).rows == 200
+    with pytest.raises(sg.InputError, match="different options: filters"):
+        scan(78)
+
+
+def test_files_that_end_alike_are_not_copies(tmp_path):
+    def scan(seed):
+        flags = np.random.default_rng(seed).integers(0, 2, (2, 20_000), np.int8)
+        table = {"x": flags[0], "label": flags[1], "slot": np.arange(20_000)}
+        path = tmp_path / f"{seed}.parquet"
+        return sg.scan(write(path, table, compression="none", use_dictionary=False), "label")
+
+    assert (scan(0) + scan(1)).rows == 40_000

@@ -144,3 +144,22 @@ def test_leave_one_out_scores_skipped_rows_plainly():
 def test_leave_one_out_refuses_other_models(rows, settings):
     with pytest.raises(sg.InputError, match="closed form.*tune"):
         sg.leave_one_out(sg.fit(*rows, **settings), *rows)
+
+
+@pytest.mark.parametrize("weights", [[0.1, 1.9], [0, 1]])
+def test_leave_one_out_notices_weights_that_sum_to_the_rows(weights):
+    X, y = blobs()
+    with pytest.raises(sg.InputError, match="weights"):
+        sg.leave_one_out(sg.fit(X, np.sort(y), weights=np.tile(weights, 300)), X, np.sort(y))
+
+
+def test_options_by_class_survive_a_fold_without_one():
+    X, y = blobs()
+    y[0] = 7
+    grid = {
+        "priors": ["uniform", {0: 1, 1: 1, 2: 1, 7: 1}],
+        "n_components": 3,
+        "costs": [{7: {0: 5}}],
+    }
+    losses = sg.tune(X, y, grid=grid).table["log_loss"].to_pylist()
+    assert losses[0] == pytest.approx(losses[1])

@@ -236,3 +236,14 @@ def test_other_sources_are_named_for_what_they_are(tmp_path, name, source, messa
     (tmp_path / name).write_bytes(b"PK\3\4 and so on")
     with pytest.raises(sg.InputError, match=message):
         sg.scan(tmp_path / source, "label")
+
+
+def test_a_folder_above_the_source_hides_no_column(tmp_path, rows):
+    path = write(tmp_path / "x0=1" / "data" / "a.parquet", table_of(*rows))
+    assert [len(sg.scan(source, "label").features) for source in (path, path.parent)] == [5, 5]
+
+
+def test_a_link_to_nothing_is_refused(file):
+    file.with_name("absent.parquet").symlink_to("nowhere")
+    with pytest.raises(sg.InputError, match="absent.parquet is a link to nothing"):
+        sg.scan(file.parent, "label")

@@ -93,3 +93,19 @@ def test_a_time_without_an_offset_is_in_the_columns_zone():
     times = pa.array([0, 3600, 7200], pa.timestamp("s", "Europe/Paris"))
     table = pa.table({"x": [1.0, 2, 3], "label": [0] * 3, "time": times})
     assert sg.scan(table, "label", filters=[("time", ">=", "1970-01-01 02:00")]).rows == 2
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        [("month", "<", 7)],
+        [("month", "<", "7")],
+        [("month", "in", range(7))],
+        pc.field("month") < 7,
+    ],
+)
+def test_padded_keys_are_filtered_as_numbers(tmp_path, filters):
+    for month in range(1, 13):
+        write(tmp_path / f"month={month:02d}" / "0.parquet", {"x": [1.0]})
+    stats = sg.scan(tmp_path, "month", filters=filters)
+    assert stats.classes.tolist() == ["01", "02", "03", "04", "05", "06"]
