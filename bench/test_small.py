@@ -1,6 +1,8 @@
 """One row at a time, and a command on a small file."""
 
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -69,5 +71,35 @@ def test_first_run(measure, fit_command):
             assert b"Compiling" in python(*fit_command, NUMBA_CACHE_DIR=cache).stderr
             return time.perf_counter() - start
 
-    seconds = measure("First run", "streamgda fit, with nothing compiled", US, cold)
+    seconds = measure("First run and Ctrl-C", "streamgda fit, with nothing compiled", US, cold)
     measure.note(figures=[("seconds", seconds, 15)])
+
+
+@pytest.mark.parametrize("command", ["fit", "score"])
+def test_interrupt(measure, scaled, tmp_path, command):
+    (source := tmp_path / "data").mkdir()
+    pq.write_table(data.table(*data.gaussians(scaled(200_000), 32, 10)), source / "0")
+    for copy in range(1, 3000):
+        os.link(source / "0", source / str(copy))
+    sg.fit(source / "0", "label").save(model := tmp_path / "model.gda")
+    (out := tmp_path / "out").mkdir()
+    arguments = (
+        [source, "--label", "label", "--state"] if command == "fit" else [model, source, "-o"]
+    )
+    delays = []
+
+    def interrupt():
+        for path in out.iterdir():
+            path.unlink()
+        line = [sys.executable, "-m", "streamgda", command, *arguments, out / "result.gda"]
+        with subprocess.Popen(line, stderr=subprocess.DEVNULL) as job:
+            while not any(path.suffix != ".lock" for path in out.iterdir()):
+                time.sleep(0.3)
+            start = time.perf_counter()
+            job.send_signal(signal.SIGINT)
+        delays.append(time.perf_counter() - start)
+        assert job.returncode == 130
+
+    measure("First run and Ctrl-C", f"streamgda {command}, after Ctrl-C", US, interrupt)
+    measure.note(figures=[("seconds to stop, at worst", max(delays), 1)])
+    shutil.rmtree(source)

@@ -12,7 +12,15 @@ from streamgda.core import limits
 from streamgda.formats.block import Block
 from streamgda.kernels import moments as kernels
 from streamgda.kernels import tiles
-from streamgda.kernels.moments import BLOCK, CLASS, DIAGONAL, POOLED, TILE_ROWS, Floats
+from streamgda.kernels.moments import (
+    BLOCK,
+    CACHED_VALUES,
+    CLASS,
+    DIAGONAL,
+    POOLED,
+    TILE_ROWS,
+    Floats,
+)
 from streamgda.kernels.simd import LANES
 from streamgda.threads import ordered_map
 
@@ -104,10 +112,12 @@ class Moments:
     ) -> bool:
         """Returns False, with the state spoilt, if a value is missing or out of range."""
         width, classes = max(self.width, 1), len(slots)
-        window = max(kernels.CACHED_VALUES // width, classes * (128 if self.mode == CLASS else 32))
+        window, tile_rows = max(CACHED_VALUES // width, 32 * classes), max(32, 1024 // width)
+        if self.mode == CLASS or window * width > 2 * CACHED_VALUES:
+            window, tile_rows = max(window, 128 * classes), 64  # for long runs of each class
         window = min(window, _LARGEST_WINDOW_VALUES // width + 1, block.rows)
-        tile_rows = max(32, 1024 // width) if self.mode == DIAGONAL else TILE_ROWS
-        tile_rows = min(tile_rows, TILE_ROWS, block.rows + classes + 1)
+        tile_rows = tile_rows if self.mode == DIAGONAL else TILE_ROWS
+        tile_rows = min(tile_rows, block.rows + classes + 1)
 
         def add(work: tuple[Slots, Floats, Floats, tuple[int, int]]) -> bool:
             slots, counts, means, share = work

@@ -97,7 +97,9 @@ class Filter:
                 )
             else:
                 alternatives = _alternatives(filters, types)
-                expression = pq.filters_to_expression(alternatives)
+                expression = pq.filters_to_expression(
+                    [[_for_arrow(term, types) for term in terms] for terms in alternatives]
+                )
                 description = _describe(alternatives)
                 columns = list({term[0]: None for terms in alternatives for term in terms})
             schema = pa.schema([(name, arrow.value_type(types[name])) for name in columns])
@@ -127,6 +129,12 @@ class Filter:
         table = pa.table({**columns, _POSITION: arrow.wrap(np.arange(batch.rows))})
         rows = arrow.view(table.filter(self.expression)[_POSITION].combine_chunks())
         return batch.take(np.sort(rows)) if len(rows) else None
+
+
+def _for_arrow(term: list[Any], types: Types) -> list[Any]:
+    """An empty set has no type of its own."""
+    column, test, value = term
+    return [column, test, pa.nulls(0, arrow.value_type(types[column])) if value == [] else value]
 
 
 def _nested(filters: Sequence[Any]) -> Sequence[Any]:

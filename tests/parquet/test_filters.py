@@ -66,8 +66,9 @@ def test_a_key_held_in_the_files_is_compared_in_its_own_type(tmp_path):
 
 
 def test_a_filter_that_passes_nothing(folder, rows):
-    with pytest.raises(sg.InputError, match="no rows to fit"):
-        sg.fit(folder, "label", filters=[("site", "=", 7)])
+    for term in (("site", "=", 7), ("note", "in", [])):
+        with pytest.raises(sg.InputError, match="no rows to fit"):
+            sg.fit(folder, "label", filters=[term])
     assert sg.score_batches(sg.fit(*rows), folder, filters=[("site", "=", 7)]).read_all().shape == (
         0,
         4,
