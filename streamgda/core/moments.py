@@ -117,7 +117,7 @@ class Moments:
             window, tile_rows = max(window, 128 * classes), 64  # for long runs of each class
         window = min(window, _LARGEST_WINDOW_VALUES // width + 1, block.rows)
         tile_rows = tile_rows if self.mode == DIAGONAL else TILE_ROWS
-        tile_rows = min(tile_rows, block.rows + classes + 1)
+        tile_rows = min(tile_rows, TILE_ROWS, block.rows + classes + 1)
 
         def add(work: tuple[Slots, Floats, Floats, tuple[int, int]]) -> bool:
             slots, counts, means, share = work
