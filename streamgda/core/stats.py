@@ -14,7 +14,7 @@ from streamgda.core.ledger import BLANK, Ledger
 from streamgda.core.moments import MODES, Moments, Slots, check_size
 from streamgda.core.rows import SMALLEST_SPLIT_VALUES, Recipe, Rows, fitting_sizes, reading_sizes
 from streamgda.errors import InputError, listing, require_choice
-from streamgda.formats.batch import LABEL, WEIGHTS, Batch, as_batch
+from streamgda.formats.batch import LABEL, WEIGHTS, Batch, as_batch, index_columns
 from streamgda.formats.features import Inputs, as_names, choose_inputs, first_width
 from streamgda.formats.labels import Vocabulary, encode
 from streamgda.kernels.moments import Floats
@@ -151,7 +151,7 @@ class Stats:
         weights = None if weights is None else batch.include(WEIGHTS, weights)
         if not batch.rows:
             return self
-        target = self if self.inputs.names else self._first_of(batch, label, weights)
+        target = self if self.inputs.names else self._first_of(X, batch, label, weights)
         recipe = Recipe(target.inputs.find_in(batch), label, weights, missing == "drop")
         if batch.rows * len(target.inputs.names) > SMALLEST_SPLIT_VALUES:
             target += target._gather(batch, recipe, thread_count(threads))
@@ -164,13 +164,13 @@ class Stats:
             vars(self).update(vars(target))
         return self
 
-    def _first_of(self, batch: Batch, label: str, weights: str | None) -> "Stats":
+    def _first_of(self, X: Any, batch: Batch, label: str, weights: str | None) -> "Stats":
         inputs, left_out = choose_inputs(
             batch.types(),
             lambda name: first_width([batch], name),
             categorical=self.inputs.categorical,
             roles={label: "label", weights or WEIGHTS: "weights"},
-            reserved={},
+            reserved=index_columns(batch.columns, X),
         )
         stats = Stats.blank(self.scatter, inputs)
         stats.ledger = Ledger(left_out=left_out) if left_out else BLANK
@@ -312,11 +312,9 @@ class Stats:
             [places[n] for n in inputs.features], len(self.vocabulary)
         )
         cut.categories = tuple(tables[name] for name in inputs.categorical)
-        dropped = dict.fromkeys(
-            (n for n in self.inputs.names if n not in inputs.names), "not chosen"
-        )
-        if dropped:
-            cut.ledger += Ledger(left_out=dropped)
+        chosen = set(inputs.names)
+        if dropped := [name for name in self.inputs.names if name not in chosen]:
+            cut.ledger += Ledger(left_out=dict.fromkeys(dropped, "not chosen"))
         return cut
 
     # Files.
@@ -328,9 +326,9 @@ class Stats:
     @classmethod
     def from_contents(cls, contents: archive.Contents) -> Self:
         stats = cls(contents.scatter)
-        _, stats.inputs, stats.vocabulary, stats.moments, stats.categories, stats.ledger, _ = (
-            contents
-        )
+        stats.inputs, stats.vocabulary = contents.inputs, contents.vocabulary
+        stats.moments, stats.categories = contents.moments, contents.categories
+        stats.ledger = contents.ledger
         return stats
 
     def save(self, path: PathLike) -> None:

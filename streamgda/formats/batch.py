@@ -14,6 +14,7 @@ from streamgda.errors import InputError, listing, no_such_column
 from streamgda.formats import arrow
 
 Column: TypeAlias = NDArray[Any] | pa.Array
+_ARROW_TABLES: tuple[Any, ...] = (pa.Table, pa.RecordBatch)
 
 # Names for what has none. No file has a column that starts with NUL.
 MATRIX, LABEL, WEIGHTS = "\0X", "\0label", "\0weights"
@@ -183,6 +184,17 @@ def named_columns(names: Iterable[str], columns: Iterable[Any], origin: str) -> 
     return named
 
 
+def index_columns(names: Iterable[str], holder: object) -> dict[str, str]:
+    """Columns that are a saved pandas index, by their names or by an Arrow `holder`'s metadata."""
+    schema = holder.schema if isinstance(holder, _ARROW_TABLES) else holder
+    metadata = schema.pandas_metadata if isinstance(schema, pa.Schema) else None
+    saved, prefixes = (
+        (metadata or {}).get("index_columns", ()),
+        ("__index_level_", "__null_dask_index"),
+    )
+    return {name: "pandas index" for name in names if name in saved or name.startswith(prefixes)}
+
+
 def table_batch(table: pa.Table | pa.RecordBatch, origin: str = "The input") -> Batch:
     return Batch(named_columns(table.schema.names, table.columns, origin), len(table), 0, origin)
 
@@ -193,7 +205,7 @@ def as_batch(data: Any) -> Batch:
         if is_instance(data, "pandas", "DataFrame"):
             columns = (as_column(series, str(name)) for name, series in data.items())
             return Batch(named_columns(map(str, data.columns), columns, "The input"), len(data))
-        if isinstance(data, pa.Table | pa.RecordBatch):
+        if isinstance(data, _ARROW_TABLES):
             return table_batch(data)
         if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
             return table_batch(pa.RecordBatchReader.from_stream(data).read_all())

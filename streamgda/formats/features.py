@@ -269,6 +269,8 @@ def choose_inputs(
         elements = range(widths[column]) if whole_vector else [element]
         found |= {Address(column, j).name: column for j in elements}
     chosen = tuple(name for name in found if name not in exclude)
+    if len(chosen) == widths.get(MATRIX):  # A whole array is matched by position from now on.
+        chosen = tuple(Address(MATRIX, j).name for j in range(len(chosen)))
 
     used = {found[name] for name in chosen}
     left_out = dict.fromkeys(exclude, "excluded")

@@ -10,11 +10,9 @@ import pyarrow as pa
 
 from streamgda.errors import InputError, no_such_column
 from streamgda.formats import arrow
-from streamgda.formats.batch import Batch, named_columns, table_batch
+from streamgda.formats.batch import Batch, index_columns, named_columns, table_batch
 from streamgda.formats.features import Types, first_width
 from streamgda.formats.filters import Filter
-
-PANDAS_INDEX, PARTITION_KEY = "pandas index", "partition key"
 
 
 class Sizes(NamedTuple):
@@ -53,13 +51,6 @@ class Split:
                 tick(batch.rows)
                 if passed := self.filter.apply(batch) if self.filter else batch:
                     yield passed
-
-
-def index_columns(schema: pa.Schema) -> dict[str, str]:
-    """Columns that are a saved pandas index, which keeps its name when the metadata is lost."""
-    saved = (schema.pandas_metadata or {}).get("index_columns", ())
-    prefixes = ("__index_level_", "__null_dask_index__")
-    return {n: PANDAS_INDEX for n in schema.names if n in saved or n.startswith(prefixes)}
 
 
 class Source(ABC):
@@ -142,7 +133,7 @@ class StreamSource(Source):
         filters: Any,
     ) -> None:
         self.types = named_columns(schema.names, schema.types, "The source")
-        self.reserved, self._open = index_columns(schema), open
+        self.reserved, self._open = index_columns(schema.names, schema), open
         self.filter = Filter.of(filters, self.types)
 
     def _numbered(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:

@@ -121,9 +121,8 @@ class Engine:
     ) -> Generator[Result, None, None]:
         """Results for each batch in order, on threads."""
         if is_large := self.source.largest_part > 2 * sizes.split:
-            sizes = sizes._replace(
-                batch=max(sizes.batch, sizes.split // 2)
-            )  # One reader leaves room.
+            # A single reader leaves memory for larger batches.
+            sizes = sizes._replace(batch=max(sizes.batch, sizes.split // 2))
         splits = self.source.splits(columns, sizes)
         with self.ticking(task) as tick:
             if is_large and self.cores > 1:

@@ -7,14 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from streamgda.errors import InputError
-from streamgda.formats.batch import as_batch, is_frame, is_instance
+from streamgda.formats.batch import as_batch, index_columns, is_frame, is_instance
 from streamgda.formats.source import (
     MemorySource,
     ReaderSource,
     Source,
     StreamSource,
-    index_columns,
 )
+from streamgda.parquet.hive import Partitioning
 from streamgda.parquet.source import ParquetSource
 from streamgda.storage import PATH_TYPES, Place
 
@@ -39,7 +39,7 @@ def _from_dataset(dataset: Any, filters: Any, label: str | None) -> Source:
     places = [Place(dataset.filesystem, fragment.path) for fragment in fragments]
     values = {f.path: ds.get_partition_keys(f.partition_expression) for f in fragments}
     keys = {key: streamed.type_of(key) for known in values.values() for key in known}
-    source = ParquetSource(places, filters, label, (keys, values))
+    source = ParquetSource(places, filters, label, Partitioning(keys, values))
     source.types = {
         name: source.types[name] for name in dataset.schema.names if name in source.types
     }
@@ -81,8 +81,7 @@ def open_source(
     else:
         batch = as_batch(given)
         named = {r: v if v is None else batch.include(f"\0{r}", v) for r, v in vectors.items()}
-        schema = given.schema if is_arrow else pa.schema(dict.fromkeys(batch.columns, pa.null()))
-        source = MemorySource(batch, index_columns(schema), filters)
+        source = MemorySource(batch, index_columns(batch.columns, given), filters)
     for role, column in named.items():
         if column is not None:
             source.type_of(column)

@@ -30,6 +30,10 @@ from streamgda.kernels.moments import Floats
 
 DEFAULT_GRID = {"pooling": [1.0, 0.75, 0.5, 0.25, 0.0], "shrinkage": [0.0, 0.01, 0.1, 0.5, 1.0]}
 METRICS = ("log_loss", "accuracy", "balanced_accuracy")
+_CHANGED = (
+    "The source gave other rows the second time, so it has changed or can be read only once. Write "
+    "it to Parquet, or read it into a table."
+)
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
@@ -96,13 +100,13 @@ def _score_folds(
     dealer: Dealer,
     batches: Iterable[Batch],
 ) -> Floats:
-    """(folds, candidates, K + 1): the weight that is right in each class, then the loss."""
-    sums = np.zeros((dealer.count, len(next(iter(models.values()))), len(classes) + 1))
+    """(folds, candidates, K + 2): the weight that is right in each class, all weight, the loss."""
+    sums = np.zeros((dealer.count, len(next(iter(models.values()))), len(classes) + 2))
     for batch in batches:
         rows = Rows(batch, recipe)
         counted, truths = rows.labels.codes >= 0, classes.slots_of(rows.labels, "The label")
         if (counted & (truths < 0)).any():
-            raise InputError("The source changed between the two passes. Tune on fixed data.")
+            raise InputError(_CHANGED)
         folds = np.where(counted, dealer.folds(batch), dealer.count)
         for fold, part in parts(batch, folds):
             if fold not in models:
@@ -114,14 +118,16 @@ def _score_folds(
             own = first.vocabulary.find(list(classes.slots)).astype(np.int32)[truth]
             for model, line in zip(models[fold], sums[fold], strict=True):
                 best, log_proba = model.decide(features, score.LOG_PROBA)
-                line[:-1] += np.bincount(truth, weights * (best == own), len(classes))
-                line[-1] += np.sum(row_losses(log_proba, own) * weights)
+                line[:-2] += np.bincount(truth, weights * (best == own), len(classes))
+                line[-2:] += weights.sum(), np.sum(row_losses(log_proba, own) * weights)
     return sums
 
 
 def _summarise(sums: Floats, supports: Floats) -> dict[str, Floats]:
     """Means and standard errors over the folds, from their (folds, K) class weights."""
-    right, totals = sums[..., :-1], supports.sum(axis=1, keepdims=True)
+    right, totals = sums[..., :-2], supports.sum(axis=1, keepdims=True)
+    if not np.allclose(sums[..., -2], totals, rtol=1e-9, atol=0):
+        raise InputError(_CHANGED)
     recalls = ratio(right, np.broadcast_to(supports[:, None], right.shape)).sum(axis=2)
     by_fold = sums[..., -1] / totals, right.sum(axis=2) / totals
     balanced = recalls / np.count_nonzero(supports, axis=1, keepdims=True)

@@ -1,14 +1,12 @@
-"""From files, folders and globs to a list of files, and their Hive partition values."""
+"""From files, folders and globs to a list of files."""
 
 import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from typing import NamedTuple
 
-import pyarrow as pa
 from pyarrow import fs
 
 from streamgda.errors import InputError
@@ -16,8 +14,6 @@ from streamgda.storage import PARQUET, Place, format_of, reading
 
 _SUFFIXES = ("", ".parquet", ".parq", ".pq")
 _LEFTOVERS = (".tmp", ".bak", "$folder$")
-_NULL = "__HIVE_DEFAULT_PARTITION__"
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class File(NamedTuple):
@@ -129,23 +125,3 @@ def distinct_files(roots: Sequence[Root]) -> list[File]:
         for file in root.files():
             files.setdefault(file.place.identity, file)
     return list(files.values())
-
-
-def hive_values(path: str) -> dict[str, str | None]:
-    pairs = (name.split("=", 1) for name in path.split("/")[:-1] if "=" in name)
-    return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs if key}
-
-
-def typed_partitions(
-    texts: Sequence[dict[str, str | None]],
-) -> tuple[dict[str, pa.DataType], list[dict[str, Any]]]:
-    """A key holds integers only if every value is spelt as one, so `01` and `1` stay apart."""
-    types = {}
-    for key in dict.fromkeys(key for values in texts for key in values):
-        spelt = {value for values in texts if (value := values.get(key)) is not None}
-        plain = all(_PLAIN_INTEGER.fullmatch(v) and abs(int(v)) < 2**63 for v in spelt)
-        types[key] = pa.int64() if plain else pa.string()
-    return types, [
-        {k: v if v is None or types[k] == pa.string() else int(v) for k, v in values.items()}
-        for values in texts
-    ]

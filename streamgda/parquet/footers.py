@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamgda.errors import InputError
-from streamgda.formats.batch import named_columns
+from streamgda.formats.batch import index_columns, named_columns
 from streamgda.formats.features import Types
-from streamgda.formats.source import index_columns
 from streamgda.parquet.discover import File
 from streamgda.storage import MAGIC, PARQUET, Place, reading
 
@@ -127,11 +126,11 @@ class FooterReader:
         with reading(file.place, "Parquet"):
             schema = metadata.schema.to_arrow_schema()
             rows = tuple(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
-        index = index_columns(schema) if schema.metadata and b"pandas" in schema.metadata else {}
+        index = index_columns(schema.names, schema)
         key = schema.remove_metadata().serialize().to_pybytes() + repr(index).encode()
         if key not in self._known:
             types = named_columns(schema.names, schema.types, str(file.place))
-            self._known[key] = Columns(types, index_columns(schema))
+            self._known[key] = Columns(types, index)
         columns = self._known[key]
         nulls: tuple[tuple[int, str], ...] = ()
         if self._label is not None and partition.get(self._label, "") is not None:

@@ -1,8 +1,7 @@
 """Parquet files as a source."""
 
 import operator
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
 from itertools import accumulate
 from typing import Any
@@ -12,22 +11,20 @@ import pyarrow.compute as pc
 
 from streamgda.errors import InputError, no_such_column
 from streamgda.formats import arrow
-from streamgda.formats.batch import Batch
 from streamgda.formats.features import Types
 from streamgda.formats.filters import Filter
 from streamgda.formats.numbers import is_feature
-from streamgda.formats.source import PARTITION_KEY, Sizes, Source, Split, grouped
+from streamgda.formats.source import Sizes, Source, Split, grouped
 from streamgda.parquet import discover
 from streamgda.parquet.discover import File, Root
 from streamgda.parquet.footers import Columns, Footer, FooterReader
+from streamgda.parquet.hive import Partitioning, keys_in
 from streamgda.parquet.pieces import Piece, Selection
 from streamgda.storage import Place, reading
 from streamgda.threads import ordered_map
 
 _READER_BYTES = 2_600_000  # what pyarrow holds for each column of a large row group
 _REMOTE_THREADS = 16
-
-Found = tuple[File, Mapping[str, Any]]
 
 
 def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
@@ -38,67 +35,49 @@ def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     return common or (first if is_feature(first) else second)
 
 
-def _are_integers(key: str, partitions: Sequence[Mapping[str, Any]]) -> bool:
-    values = {partition.get(key) for partition in partitions} - {None}
-    return all(isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}", value) for value in values)
-
-
 class ParquetSource(Source):
-    """Every footer is read on opening. `partitions` may replace the Hive values in the paths."""
+    """Every footer is read on opening, except in partitions that the filters rule out.
+
+    With `label`, the footers are searched for nulls in labelled rows.
+    """
 
     def __init__(
         self,
         places: Sequence[Place],
         filters: Any,
         label: str | None = None,
-        partitions: tuple[Types, Mapping[str, Mapping[str, Any]]] | None = None,
+        partitioning: Partitioning | None = None,
     ) -> None:
         self.roots = [Root.of(place) for place in places]
-        self.files = files = discover.distinct_files(self.roots)
-        if partitions:
-            self._key_types, values = partitions[0], [partitions[1][f.place.path] for f in files]
-        else:
-            texts = [discover.hive_values(file.place.path) for file in files]
-            self._key_types, values = discover.typed_partitions(texts)  # type: ignore[assignment]
-        found: list[Found] = list(zip(files, values, strict=True))
+        self._files = files = discover.distinct_files(self.roots)
+        self._folders = partitioning or Partitioning.of_paths([file.place.path for file in files])
+        key_types = self._folders.filter_types()
+        if by_folder := None if filters is None else Filter.on_part(filters, key_types):
+            passing = self._folders.passing(by_folder)
+            files = [file for file in files if file.place.path in passing] or files[:1]
+        self._read_footers(files, label)
 
-        # Keys such as month=01 are text, to keep them distinct, but are filtered as numbers.
-        numbers = {key: pa.int64() for key in self._key_types if _are_integers(key, values)}
-        by_folder = (
-            None if filters is None else Filter.on_part(filters, {**self._key_types, **numbers})
-        )
-        self._read_footers(self._in_folders(found, by_folder) if by_folder else found, label)
         stored = {name for columns in {f.columns for f in self.footers} for name in columns.types}
-        types = {**self.types, **{key: kind for key, kind in numbers.items() if key not in stored}}
+        types = {n: k if n in stored else key_types[n] for n, k in self.types.items()}
         if by_folder and any(arrow.value_type(types[f.name]) != f.type for f in by_folder.schema):
-            self._read_footers(found, label)  # The files hold the key too, as another type.
-        for root in self.roots:  # A folder above the source says nothing about a file's columns.
-            for key in stored.intersection(discover.hive_values(root.place.path)):
-                if len({partition.get(key) for partition in values}) == 1:
-                    self.reserved = {k: why for k, why in self.reserved.items() if k != key}
+            self._read_footers(self._files, label)  # The files hold a key too, as another type.
+        # A folder above the whole source is no reason to leave out a file's own column.
+        above = stored.intersection(key for root in self.roots for key in keys_in(root.place.path))
+        incidental = {key for key in above if len(self._folders.distinct(key)) == 1}
+        self.reserved = {n: why for n, why in self.reserved.items() if n not in incidental}
+
         self.filter = Filter.of(filters, types)
         for name in self._with_filter_columns([]):
             self.type_of(name)
         self.largest_part = max(max(footer.group_rows, default=0) for footer in self.footers)
         self.groups = [self._matching_groups(footer) for footer in self.footers]
 
-    @staticmethod
-    def _in_folders(found: list[Found], by_folder: Filter) -> list[Found]:
-        """The files whose partition passes; or one that gives the schema, if none does."""
-        columns = {
-            field.name: pa.array([values.get(field.name) for _, values in found])
-            for field in by_folder.schema
-        }
-        passed = by_folder.apply(Batch(columns, len(found)))
-        chosen = set(passed.row_numbers().tolist() if passed else [0])
-        keys = set(columns)
-        return [pair for i, pair in enumerate(found) if i in chosen or not keys <= pair[1].keys()]
-
-    def _read_footers(self, found: list[Found], label: str | None) -> None:
-        threads = 1 if all(file.place.is_local for file, _ in found) else _REMOTE_THREADS
+    def _read_footers(self, files: Sequence[File], label: str | None) -> None:
+        threads = 1 if all(file.place.is_local for file in files) else _REMOTE_THREADS
+        found = ((file, self._folders.values[file.place.path]) for file in files)
         self.footers = list(ordered_map(FooterReader(label), found, threads))
         self._schemas: list[tuple[Types, str]] = []
-        self.reserved = reserved = dict.fromkeys(self._key_types, PARTITION_KEY)
+        self.reserved = reserved = dict.fromkeys(self._folders.types, "partition key")
         self.types = types = dict[str, pa.DataType]()
         seen = set()
         for footer in [footer for footer in self.footers if any(footer.group_rows)] or self.footers:
@@ -110,7 +89,7 @@ class ParquetSource(Source):
                 types.update({name: _merged(types.get(name, k), k) for name, k in own.items()})
 
     def _folder_keys(self, columns: Columns, keys: Sequence[str]) -> dict[str, pa.DataType]:
-        return {key: self._key_types[key] for key in keys if key not in columns.types}
+        return {key: self._folders.types[key] for key in keys if key not in columns.types}
 
     def _matching_groups(self, footer: Footer) -> Sequence[int]:
         """The row groups that may hold rows that pass the filter."""
@@ -165,7 +144,7 @@ class ParquetSource(Source):
     def check_outside(self, place: Place) -> None:
         """Refuse to write over an input, or where the output would be read as one."""
         identity = place.identity
-        if any(f"{file.place.identity}/".startswith(f"{identity}/") for file in self.files):
+        if any(f"{file.place.identity}/".startswith(f"{identity}/") for file in self._files):
             raise InputError(f"The destination {place} is, or holds, an input. Write elsewhere.")
         if any(root.covers(place) for root in self.roots):
             raise InputError(

@@ -103,3 +103,25 @@ print(pa.default_memory_pool().max_memory())
 """))  # fmt: skip
 
     assert peak("*.parquet") < 1.5 * peak("0[01].parquet")
+
+
+def test_an_arrays_columns_keep_their_names_in_any_order(rows):
+    X, y = rows
+    stats = sg.scan(X[:, :3], y, features=["x2", "x0", "x1"])
+    assert_same_stats(stats.select(["x0", "x1", "x2"]), sg.Stats().update(X[:, :3], y))
+
+
+def test_update_passes_over_a_saved_index(rows):
+    frame = table_of(*rows).to_pandas().query("x0 > 0").rename_axis("row")
+    assert len(sg.Stats().update(pa.Table.from_pandas(frame), "label").features) == 5
+
+
+def test_tune_notices_a_stream_that_ran_dry(rows):
+    class Once:
+        reader = table_of(*rows).to_reader()
+
+        def __arrow_c_stream__(self, requested_schema=None):
+            return self.reader.__arrow_c_stream__()
+
+    with pytest.raises(sg.InputError, match="only once"):
+        sg.tune(Once(), "label")
