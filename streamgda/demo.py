@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from streamgda.core.model import Model
 from streamgda.core.stats import Stats
 from streamgda.formats import arrow
-from streamgda.jobs.scan import fit
+from streamgda.jobs.scan import fit, scan
 from streamgda.jobs.score import score
 from streamgda.kernels.moments import Floats
 
@@ -93,7 +94,10 @@ def run(rows: int, say: Callable[[str], object], progress: bool = False) -> dict
         world.write(train, rows, seed=1)
         bayes = world.write(test, test_rows, seed=2)
         world.write(small, 1000, seed=3)
-        score(fit(small, "label"), small, scores)  # Loads the kernels, outside the timings.
+        # Loads the kernels for fitting, merging and scoring, outside the timings.
+        score(
+            Model(scan(small, "label") + scan(pq.ParquetFile(small).read(), "label")), small, scores
+        )
 
         model, fitting = _timed(lambda: fit(train, "label", progress=progress))
         say(f"Fitted LDA in chunks: {_rate(rows, fitting)}")
