@@ -131,7 +131,7 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"<Model: {summary.title(self.settings.kind, self.pooling, self.shrinkage)}, "
+            f"<Model: {summary.title(self.pooling, self.shrinkage)}, "
             f"{len(self.classes)} classes, {len(self.inputs.names)} features, "
             f"{self._stats.counts.sum():,.10g} rows>"
         )

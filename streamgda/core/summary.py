@@ -20,8 +20,10 @@ from streamgda.kernels.moments import Floats
 _NAMES = {"lda": "LDA", "qda": "QDA", "nb": "naive Bayes"}
 
 
-def title(kind: str, pooling: float, shrinkage: Any) -> str:
+def title(pooling: float, shrinkage: Any) -> str:
+    """Named for what the model is, whichever corner it started from."""
     low, high = np.min(shrinkage), np.max(shrinkage)
+    kind = "lda" if pooling == 1 else "nb" if low == 1 else "qda"
     if low == high and (pooling, low) == CORNERS[kind]:
         return _NAMES[kind]
     amount = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
@@ -127,7 +129,7 @@ def left_out_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def heading(facts: dict[str, Any]) -> str:
-    name = title(facts["kind"], facts["pooling"], facts["shrinkage"])
+    name = title(facts["pooling"], facts["shrinkage"])
     label = f" for {facts['label']!r}" if facts["label"] else ""
     files = f" in {facts['files']:,} file(s)" if facts["files"] else ""
     return f"{name[0].upper()}{name[1:]}{label}, fitted on {facts['rows']:,} rows{files}"

@@ -330,3 +330,9 @@ def test_slips_are_explained(slip, message):
     X, y = blobs(width=3)
     with pytest.raises(sg.InputError, match=message):
         slip(sg.fit(X, y), X)
+
+
+def test_a_model_is_named_for_what_it_is():
+    stats = sg.Stats().update(*blobs())
+    assert repr(sg.Model(stats, pooling=0)) == "<Model: QDA, 3 classes, 5 features, 600 rows>"
+    assert sg.Model(stats, pooling=0.25).summary().startswith("QDA with pooling 0.25")
