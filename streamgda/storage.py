@@ -88,6 +88,13 @@ def reading(place: Place, what: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def opened(place: Place, what: str) -> Iterator[pa.NativeFile]:
+    """A file to read, whose failures are as for `reading`."""
+    with reading(place, what), place.filesystem.open_input_file(place.path) as file:
+        yield file
+
+
 def format_of(place: Place) -> str | None:
     """PARQUET or GDA, if a file is there and starts like one."""
     if not place.info().is_file:

@@ -23,7 +23,7 @@ _BATCH_VALUES, _COLUMN_VALUES = 1 << 19, 1 << 13
 SMALLEST_SPLIT_VALUES, _SPLIT_VALUES = 1 << 18, 1 << 22
 
 
-def reading_sizes(values_per_row: int, columns: int = 1, total: int | None = None) -> Sizes:
+def reading_sizes(values_per_row: int, columns: int, total: int | None = None) -> Sizes:
     """Sizes by bytes. Rows in memory come in a known `total`, and even a few are shared out."""
     width = max(values_per_row, 8)
     least = _COLUMN_VALUES * columns  # Each column of a batch has a fixed cost.
@@ -31,7 +31,8 @@ def reading_sizes(values_per_row: int, columns: int = 1, total: int | None = Non
         values = min(max(total * width // 16, SMALLEST_SPLIT_VALUES), _SPLIT_VALUES)
         return Sizes(*[max(values, least) // width + 1] * 2)
     # pyarrow reads a power of two a fifth faster than one row more.
-    batch = 1 << (max(_BATCH_VALUES, least) // width).bit_length() >> 1 or 1
+    rows = max(max(_BATCH_VALUES, least) // width, 1)
+    batch = 1 << (rows.bit_length() - 1)
     return Sizes(batch, max(batch, _SPLIT_VALUES // width))
 
 

@@ -219,8 +219,9 @@ class Stats:
             if not self.moments.add_rows(rows.block, labels.codes, slots, rows.weights, threads):
                 raise rows.first_fault() or InputError("The weights overflow. Rescale them.")
         if labels.unlabelled or rows.incomplete or rows.weightless:
-            skipped = labels.unlabelled, rows.weightless, rows.incomplete
-            self.ledger += Ledger(None, {}, *skipped)
+            self.ledger += Ledger(
+                unlabelled=labels.unlabelled, weightless=rows.weightless, incomplete=rows.incomplete
+            )
 
     # Algebra.
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.errors import InputError
-from streamgda.storage import GDA, MAGIC, Place, reading, replacing
+from streamgda.storage import GDA, MAGIC, Place, opened, replacing
 
 VERSION = 1
 _MAGIC = MAGIC[GDA]
@@ -36,7 +36,7 @@ def write(place: Place, header: Mapping[str, Any], arrays: Arrays) -> None:
 
 
 def read(place: Place) -> tuple[dict[str, Any], Arrays]:
-    with reading(place, "a .gda file"), place.filesystem.open_input_file(place.path) as file:
+    with opened(place, "a .gda file") as file:
         start = file.read(len(_MAGIC))
         if not _MAGIC.startswith(start):
             raise InputError(

@@ -88,13 +88,10 @@ class Filter:
             return None
         try:
             if isinstance(filters, pc.Expression):
-                columns = [name for name in types if name in str(filters)]
-                # Its text leaves out the middle of a long set.
-                digest = hashlib.sha256(pickle.dumps(filters)).hexdigest()[:16]
-                expression, description = (
-                    filters,
-                    f"{filters} #{digest}" if "..." in str(filters) else str(filters),
-                )
+                expression, description = filters, str(filters)
+                columns = [name for name in types if name in description]
+                if "..." in description:  # The text leaves out the middle of a long set.
+                    description += f" #{hashlib.sha256(pickle.dumps(filters)).hexdigest()[:16]}"
             else:
                 alternatives = _alternatives(filters, types)
                 expression = pq.filters_to_expression(

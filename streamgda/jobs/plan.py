@@ -131,6 +131,5 @@ class Labelled:
         """How to cut the work, and the bytes of one split's statistics."""
         shape = MODES[scatter], len(recipe.reader.inputs.features), self.count_classes()
         check_size(*shape)
-        return fitting_sizes(
-            engine.sizes(recipe.reader.values_per_row, recipe.reader.columns), *shape
-        ), state_bytes(*shape)
+        sizes = engine.sizes(recipe.reader.values_per_row, recipe.reader.columns)
+        return fitting_sizes(sizes, *shape), state_bytes(*shape)

@@ -14,7 +14,7 @@ from streamgda.errors import InputError
 from streamgda.formats.batch import index_columns, named_columns
 from streamgda.formats.features import Types
 from streamgda.parquet.discover import File
-from streamgda.storage import MAGIC, PARQUET, Place, reading
+from streamgda.storage import MAGIC, PARQUET, Place, opened
 
 _MAGIC = MAGIC[PARQUET]
 _TAIL_BYTES, _SAMPLE_BYTES = 1 << 16, 1 << 13
@@ -68,26 +68,23 @@ def _not_parquet(place: Place, start: bytes) -> InputError:
     return InputError(f"{place} is not a Parquet file. Convert it, or leave it out of the source.")
 
 
-def read_tail(file: File) -> tuple[bytes, pq.FileMetaData]:
+def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.FileMetaData]:
     """The last bytes, which include the whole footer, and that footer parsed."""
-    place, size = file.place, file.size
-    with reading(place, "Parquet"), place.filesystem.open_input_file(place.path) as stream:
-        tail = stream.read_at(_TAIL_BYTES, max(size - _TAIL_BYTES, 0)) if size else b""
-        needed = int.from_bytes(tail[-8:-4], "little") + 12
-        if not tail.endswith(_MAGIC):
-            raise _not_parquet(place, stream.read_at(1024, 0) if size else b"")
-        if len(tail) < needed <= size:
-            tail = stream.read_at(needed, size - needed)
-        return tail, pq.read_metadata(pa.BufferReader(tail))
+    size = file.size
+    tail = stream.read_at(_TAIL_BYTES, max(size - _TAIL_BYTES, 0)) if size else b""
+    needed = int.from_bytes(tail[-8:-4], "little") + 12
+    if not tail.endswith(_MAGIC):
+        raise _not_parquet(file.place, stream.read_at(1024, 0) if size else b"")
+    if len(tail) < needed <= size:
+        tail = stream.read_at(needed, size - needed)
+    return tail, pq.read_metadata(pa.BufferReader(tail))
 
 
-def _samples(file: File) -> list[bytes]:
+def _samples(file: File, stream: pa.NativeFile) -> list[bytes]:
     """Bytes from the start and middle, so that files which end alike still differ."""
     if file.size <= _TAIL_BYTES:
         return []
-    place = file.place
-    with reading(place, "Parquet"), place.filesystem.open_input_file(place.path) as stream:
-        return [stream.read_at(_SAMPLE_BYTES, file.size * third // 3) for third in range(3)]
+    return [stream.read_at(_SAMPLE_BYTES, file.size * third // 3) for third in range(3)]
 
 
 def _digest(*parts: bytes) -> str:
@@ -122,8 +119,8 @@ class FooterReader:
 
     def __call__(self, found: tuple[File, Mapping[str, Any]]) -> Footer:
         file, partition = found
-        tail, metadata = read_tail(file)
-        with reading(file.place, "Parquet"):
+        with opened(file.place, PARQUET) as stream:
+            (tail, metadata), samples = read_tail(file, stream), _samples(file, stream)
             schema = metadata.schema.to_arrow_schema()
             rows = tuple(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
         index = index_columns(schema.names, schema)
@@ -144,5 +141,5 @@ class FooterReader:
             rows,
             nulls,
             _digest(footer),
-            _digest(where, tail, *_samples(file)),
+            _digest(where, tail, *samples),
         )

@@ -14,7 +14,7 @@ from streamgda.formats import arrow, labels
 from streamgda.formats.batch import Batch
 from streamgda.parquet.discover import File
 from streamgda.parquet.footers import read_tail
-from streamgda.storage import reading
+from streamgda.storage import PARQUET, opened, reading
 
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 22  # for each column
 _LARGEST_PREFETCH = 1 << 27
@@ -23,7 +23,8 @@ _LARGEST_PREFETCH = 1 << 27
 @lru_cache(maxsize=2)
 def _metadata(file: File, digest: str) -> pq.FileMetaData:
     """Kept, since a long file has both a long footer and many pieces."""
-    return read_tail(file)[1]
+    with opened(file.place, PARQUET) as stream:
+        return read_tail(file, stream)[1]
 
 
 def _constant(key: Any, kind: pa.DataType, rows: int) -> pa.Array:
@@ -56,7 +57,7 @@ class Piece:
 
     def read(self, threaded: bool) -> Iterator[Batch]:
         place, wanted, offset = self.file.place, self.selection, self.offset
-        with reading(place, "Parquet"):
+        with reading(place, PARQUET):
             info = place.info()
             if File(place, info.size, info.mtime_ns or 0) != self.file:
                 raise InputError(f"{place} changed or vanished during the job. Run it again.")

@@ -20,7 +20,7 @@ from streamgda.parquet.discover import File, Root
 from streamgda.parquet.footers import Columns, Footer, FooterReader
 from streamgda.parquet.hive import Partitioning, keys_in
 from streamgda.parquet.pieces import Piece, Selection
-from streamgda.storage import Place, reading
+from streamgda.storage import PARQUET, Place, reading
 from streamgda.threads import ordered_map
 
 _READER_BYTES = 2_600_000  # what pyarrow holds for each column of a large row group
@@ -104,7 +104,7 @@ class ParquetSource(Source):
             and field.name not in footer.columns.types
         ]
         place = footer.file.place
-        with reading(place, "Parquet"):
+        with reading(place, PARQUET):
             fragment = ds.ParquetFileFormat().make_fragment(
                 place.path, place.filesystem, reduce(operator.and_, known, pc.scalar(True))
             )
