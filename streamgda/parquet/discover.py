@@ -41,7 +41,8 @@ def _could_be_parquet(place: Place, info: fs.FileInfo) -> bool:
 def _within(folder: Place) -> Iterator[fs.FileInfo]:
     for parent, _, files in os.walk(folder.path) if folder.is_local else ():
         for path in (f"{parent}/{name}" for name in files if name.endswith(_SUFFIXES[1:])):
-            if not os.path.exists(path):  # pyarrow's listing would leave it out in silence.
+            hidden = any(map(_is_hidden, path[len(folder.path) :].split("/")))
+            if not (hidden or os.path.exists(path)):  # pyarrow would leave it out in silence.
                 raise InputError(f"{path} is a link to nothing. Fetch its file, or remove it.")
     for info in _children(folder, recursive=True):
         names = info.path[len(folder.path) :].split("/")

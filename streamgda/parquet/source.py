@@ -59,7 +59,8 @@ class ParquetSource(Source):
 
         stored = {name for columns in {f.columns for f in self.footers} for name in columns.types}
         types = {n: k if n in stored else key_types[n] for n, k in self.types.items()}
-        if by_folder and any(arrow.value_type(types[f.name]) != f.type for f in by_folder.schema):
+        tested = [field for field in by_folder.schema if field.name in types] if by_folder else []
+        if any(arrow.value_type(types[field.name]) != field.type for field in tested):
             self._read_footers(self._files, label)  # The files hold a key too, as another type.
         # A folder above the whole source is no reason to leave out a file's own column.
         above = stored.intersection(key for root in self.roots for key in keys_in(root.place.path))

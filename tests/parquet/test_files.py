@@ -247,3 +247,8 @@ def test_a_link_to_nothing_is_refused(file):
     file.with_name("absent.parquet").symlink_to("nowhere")
     with pytest.raises(sg.InputError, match="absent.parquet is a link to nothing"):
         sg.scan(file.parent, "label")
+
+
+def test_a_hidden_link_to_nothing_is_passed_over(file):
+    file.with_name(".#rows.parquet").symlink_to("an editor's lock")
+    assert sg.scan(file.parent, "label").rows == 600

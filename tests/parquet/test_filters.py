@@ -110,3 +110,9 @@ def test_padded_keys_are_filtered_as_numbers(tmp_path, filters):
         write(tmp_path / f"month={month:02d}" / "0.parquet", {"x": [1.0]})
     stats = sg.scan(tmp_path, "month", filters=filters)
     assert stats.classes.tolist() == ["01", "02", "03", "04", "05", "06"]
+
+
+def test_a_file_outside_the_partitions_is_refused_by_a_filter_on_them(folder, rows):
+    write(folder / "stray.parquet", table_of(*rows))
+    with pytest.raises(sg.InputError, match="no column 'site'"):
+        sg.scan(folder, "label", filters=[("site", "=", 7)])
