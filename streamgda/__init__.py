@@ -13,7 +13,7 @@ from streamgda.jobs.scan import fit, scan
 from streamgda.jobs.score import score, score_batches
 from streamgda.jobs.tune import Tuning, tune
 
-__version__ = "1.0.0"
+__version__ = "2.0.0.dev0"
 
 __all__ = [
     "Evaluation",

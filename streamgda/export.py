@@ -12,12 +12,18 @@ from streamgda.errors import InputError
 from streamgda.formats.features import as_names
 from streamgda.formats.labels import to_json as label_to_json
 from streamgda.formats.labels import to_text
+from streamgda.storage.outputs import OutputKind, opens_with
 
 _FORMULA = (
     "z is whitening[g] times (x - centre - offsets[k]): a matrix product, or element by element if "
     "whitening[g] is a vector. g is 0 if there is one whitening, else k. score[k] = log(priors[k]) "
     "- (log_determinants[g] + sum(z**2)) / 2, plus log_probabilities[k][level] of each categorical "
     "column. The posteriors are softmax(score)."
+)
+
+JSON_FILE = OutputKind("a JSON export", (".json",), opens_with(rb'\{"kind": "\w+", "formula": '))
+SQL_FILE = OutputKind(
+    "a SQL export", (".sql",), opens_with(rb'SELECT (k\d+ AS "([^"]|"")*",\s+)*CASE LEAST\(r0')
 )
 
 

@@ -55,9 +55,9 @@ def kill_fifty_times(source, out, **parts):
 @pytest.mark.parametrize(
     "job",
     [
-        "sg.fit(source, 'label').save(out)",
-        "sg.score(model, source, out, threads=1)",
-        "large.save(out)",
+        "sg.fit(source, 'label').save(out, overwrite=True)",
+        "sg.score(model, source, out, overwrite=True, threads=1)",
+        "large.save(out, overwrite=True)",
     ],
 )
 def test_a_kill_leaves_the_old_file_or_the_new(large_folder, tmp_path, job):
@@ -102,6 +102,7 @@ def test_a_disk_that_fills_leaves_the_old_file(file, tmp_path, command):
         *arguments,
         "-o",
         out,
+        "--overwrite",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900, 900)),
     )
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)

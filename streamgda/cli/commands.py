@@ -15,9 +15,13 @@ from streamgda.cli import options as o
 from streamgda.core import archive
 from streamgda.core.model import DEFAULT_KINDS
 from streamgda.formats import text
+from streamgda.formats.container import GDA_FILE
+from streamgda.jobs.guards import guard_paths
 from streamgda.jobs.outputs import OUTPUTS
 from streamgda.jobs.tune import METRICS
-from streamgda.storage import GDA, Place, check_destination, write_text
+from streamgda.parquet.writing import SCORES
+from streamgda.storage.outputs import Output, OutputKind
+from streamgda.storage.paths import Place
 
 
 def _finite(value: Any) -> Any:
@@ -33,10 +37,20 @@ def _print(facts: Any, readable: str, as_json: bool) -> None:
     click.echo(json.dumps(_finite(facts), indent=2) if as_json else readable)
 
 
-def _check_output(output: str | None, kind: str = GDA) -> None:
+def _checked_output(
+    path: str,
+    kind: OutputKind,
+    overwrite: bool,
+    *,
+    files: Sequence[str] = (),
+    sources: Sequence[str] = (),
+) -> Output:
     """Refuse a bad destination before the work."""
-    if output is not None:
-        check_destination(Place.of(output), kind)
+    output = Output(Place.of(path), kind, overwrite)
+    output.check_spares(map(Place.of, [*files, *o.option_files()]))
+    guard_paths([Place.of(source) for source in sources], output)
+    output.check()
+    return output
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -63,11 +77,12 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
     """Fit a model in one pass."""
     if output is None and options["state"] is None:
         raise click.UsageError("Missing option '-o': the model needs a file to go to.")
-    _check_output(output)
+    if output is not None:
+        _checked_output(output, GDA_FILE, options["overwrite"], sources=sources)
     settings = o.take_settings(options)
     model = sg.fit(sources, **settings, **o.job_options(options))
     if output is not None:
-        model.save(output)
+        model.save(output, overwrite=options["overwrite"])
     _print(model.describe(), model.summary(), as_json)
 
 
@@ -83,10 +98,13 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
 def score(model: str, sources: Sequence[str], output: str, as_json: bool, **options: Any) -> None:
     """Write predictions and probabilities to Parquet."""
     place = Place.of(output)
-    if output.lower().endswith((".csv", ".xlsx")):
-        raise click.UsageError("Scores are written as Parquet. Name a .parquet file.")
+    Output(place, SCORES).check_spares([Place.of(model)])
     rows = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
-    _print({"rows": rows, "output": str(place)}, f"Scored {rows:,} rows to {place}", as_json)
+    _print(
+        {"rows": rows, "output": str(place)},
+        text.printable(f"Scored {rows:,} rows to {place}"),
+        as_json,
+    )
 
 
 @streamgda.command()
@@ -128,6 +146,7 @@ def _settings_by_class(contents: archive.Contents) -> dict[str, Any]:
 def merge(
     models: Sequence[str],
     output: str,
+    overwrite: bool,
     subtract: Sequence[str],
     decay: float | None,
     features: list[str] | None,
@@ -135,7 +154,7 @@ def merge(
     **options: Any,
 ) -> None:
     """Combine the statistics of models, or solve one anew, without reading any rows."""
-    _check_output(output)
+    _checked_output(output, GDA_FILE, overwrite, files=[*models, *subtract])
     if any(len({Place.of(p).identity for p in paths}) < len(paths) for paths in (models, subtract)):
         raise sg.InputError(
             "The inputs overlap: one is named twice, so its rows would count twice."
@@ -156,7 +175,7 @@ def merge(
     if "kind" in given:  # A new kind names a new corner.
         settings.update(pooling=None, shrinkage=None, n_components=None)
     model = sg.Model(total, **{"kind": DEFAULT_KINDS[total.scatter], **settings, **given})
-    model.save(output)
+    model.save(output, overwrite=overwrite)
     _print(model.describe(), model.summary(), as_json)
 
 
@@ -190,12 +209,15 @@ def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) 
 @click.option("--metric", type=click.Choice(METRICS), default=METRICS[0], show_default=True)
 @o.running
 @o.as_json
-def tune(sources: Sequence[str], output: str | None, as_json: bool, **options: Any) -> None:
+def tune(
+    sources: Sequence[str], output: str | None, overwrite: bool, as_json: bool, **options: Any
+) -> None:
     """Cross-validate a grid of models in two passes."""
-    _check_output(output)
+    if output is not None:
+        _checked_output(output, GDA_FILE, overwrite, sources=sources)
     result = sg.tune(sources, **o.job_options(options))
     if output is not None:
-        result.best.save(output)
+        result.best.save(output, overwrite=overwrite)
     _print(result.describe(), repr(result), as_json)
 
 
@@ -205,16 +227,18 @@ def tune(sources: Sequence[str], output: str | None, as_json: bool, **options: A
 @o.label(required=False)
 @o.output("the page")
 @o.running
-def report(model: str, sources: Sequence[str], output: str, **options: Any) -> None:
+def report(
+    model: str, sources: Sequence[str], output: str, overwrite: bool, **options: Any
+) -> None:
     """Draw a model on one HTML page, with how it does on a SOURCE."""
     with o.needing("plot"):
-        from streamgda.report import to_html  # noqa: PLC0415
+        from streamgda.report.page import PAGE, to_html  # noqa: PLC0415
 
-    _check_output(output, "text")
+    page = _checked_output(output, PAGE, overwrite, files=[model], sources=sources)
     loaded = sg.Model.load(model)
     evaluation = _evaluation(loaded, sources, options) if sources else None
-    write_text(Place.of(output), to_html(loaded, evaluation))
-    click.echo(f"Wrote {Place.of(output)}")
+    page.write_text(to_html(loaded, evaluation))
+    click.echo(text.printable(f"Wrote {page.place}"))
 
 
 @streamgda.command()
@@ -226,16 +250,25 @@ def report(model: str, sources: Sequence[str], output: str, **options: Any) -> N
 @click.option("--table", default="data", show_default=True, help="What the SQL reads.")
 @o.keep
 def export(
-    model: str, form: str | None, output: str | None, table: str, keep: list[str] | None
+    model: str,
+    form: str | None,
+    output: str | None,
+    overwrite: bool,
+    table: str,
+    keep: list[str] | None,
 ) -> None:
     """Write a model as JSON parameters, or as a SQL query."""
-    _check_output(output, "text")
-    loaded, as_sql = sg.Model.load(model), (form or output or "").lower().endswith("sql")
+    as_sql = form == "sql" if form else (output or "").lower().endswith("sql")
+    kind = exporting.SQL_FILE if as_sql else exporting.JSON_FILE
+    file = None if output is None else _checked_output(output, kind, overwrite, files=[model])
+    loaded = sg.Model.load(model)
     exported = exporting.to_sql(loaded, table, keep) if as_sql else exporting.to_json(loaded)
-    if output is None:
-        click.echo(exported, color=True)  # Or click would strip escapes from names.
+    if file:
+        file.write_text(exported + "\n")
+    elif sys.stdout.isatty():
+        click.echo("\n".join(map(text.printable, exported.split("\n"))))
     else:
-        write_text(Place.of(output), exported + "\n")
+        click.echo(exported, color=True)  # Or click would strip escapes from names.
 
 
 @streamgda.command()

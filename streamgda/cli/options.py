@@ -64,9 +64,15 @@ def _filters(texts: tuple[str, ...]) -> list[tuple[str, str, Any]]:
 
 def _json(text: str) -> Any:
     """Given in place, or in a file."""
-    return json.loads(
-        text if text.lstrip().startswith(("[", "{")) else Path(text).read_text("utf-8-sig")
-    )
+    if text.lstrip().startswith(("[", "{")):
+        return json.loads(text)
+    option_files().append(text)
+    return json.loads(Path(text).read_text("utf-8-sig"))
+
+
+def option_files() -> list[str]:
+    """The files that this command's options were read from."""
+    return click.get_current_context().meta.setdefault("streamgda.option_files", [])
 
 
 def _priors(text: str) -> Any:
@@ -99,8 +105,15 @@ def label(required: bool = True) -> Decorator:
 
 
 def output(what: str, required: bool = True) -> Decorator:
-    return click.option(
-        "-o", "--output", required=required, metavar="PATH", help=f"Write {what} here."
+    return _together(
+        click.option(
+            "-o", "--output", required=required, metavar="PATH", help=f"Write {what} here."
+        ),
+        click.option(
+            "--overwrite",
+            is_flag=True,
+            help="Replace a file that isn't an earlier output of this kind. Never an input.",
+        ),
     )
 
 

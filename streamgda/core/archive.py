@@ -13,7 +13,8 @@ from streamgda.core.moments import MODES, Moments
 from streamgda.formats import container
 from streamgda.formats.features import Inputs
 from streamgda.formats.labels import Vocabulary, keys_of
-from streamgda.storage import PathLike, Place
+from streamgda.storage.outputs import Output
+from streamgda.storage.paths import PathLike, Place
 
 
 class Contents(NamedTuple):
@@ -42,7 +43,10 @@ def _stored_entries(scatter: str, width: int) -> NDArray[np.bool_]:
     return np.ones(width, bool) if scatter == "diagonal" else np.tri(width, dtype=bool)
 
 
-def write(path: PathLike, contents: Contents) -> None:
+def write(path: PathLike, contents: Contents, *, overwrite: bool) -> None:
+    output = Output(Place.of(path), container.GDA_FILE, overwrite)
+    if any(record.path == output.place.identity for record in contents.ledger.files):
+        output.check_spares([] if output.is_earlier_output() else [output.place])
     scatter, inputs, vocabulary, moments, categories, ledger, model = contents
     classes, order = vocabulary.sorted()
     groups, entries = moments.groups(order), _stored_entries(scatter, moments.width)
@@ -66,7 +70,7 @@ def write(path: PathLike, contents: Contents) -> None:
         "ledger": ledger.to_json(),
         "model": model,
     }
-    container.write(Place.of(path), header, arrays)
+    container.write(output, header, arrays)
 
 
 def read(path: PathLike) -> Contents:

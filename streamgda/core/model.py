@@ -22,7 +22,7 @@ from streamgda.formats.features import Inputs
 from streamgda.formats.labels import Vocabulary
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
-from streamgda.storage import PathLike
+from streamgda.storage.paths import PathLike
 
 DEFAULT_KINDS = {"class": "lda", "pooled": "lda", "diagonal": "nb"}
 
@@ -335,9 +335,9 @@ class Model:
 
     # Files.
 
-    def save(self, path: PathLike) -> None:
-        """Write a .gda file with the settings and the statistics, atomically."""
-        archive.write(path, self._stats.contents(vars(self.settings)))
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a .gda file, atomically. `overwrite` lets it replace a file of another kind."""
+        archive.write(path, self._stats.contents(vars(self.settings)), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":

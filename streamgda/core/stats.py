@@ -18,7 +18,7 @@ from streamgda.formats.batch import LABEL, WEIGHTS, Batch, as_batch, index_colum
 from streamgda.formats.features import Inputs, as_names, choose_inputs, first_width
 from streamgda.formats.labels import Vocabulary, encode
 from streamgda.kernels.moments import Floats
-from streamgda.storage import PathLike
+from streamgda.storage.paths import PathLike
 from streamgda.threads import ordered_map, thread_count
 
 
@@ -332,9 +332,9 @@ class Stats:
         stats.ledger = contents.ledger
         return stats
 
-    def save(self, path: PathLike) -> None:
-        """Write a .gda file, atomically."""
-        archive.write(path, self.contents())
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a .gda file, atomically. `overwrite` lets it replace a file of another kind."""
+        archive.write(path, self.contents(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -11,24 +12,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.errors import InputError
-from streamgda.storage import GDA, MAGIC, Place, opened, replacing
+from streamgda.storage.outputs import Output, OutputKind, opens_with
+from streamgda.storage.paths import GDA, MAGIC, Place, opened
 
 VERSION = 1
 _MAGIC = MAGIC[GDA]
 _PREFIX = struct.Struct("<8sIQ")  # magic, version, bytes of header
 _CHECKSUM_BYTES = 32
 
+GDA_FILE = OutputKind("a .gda file", (GDA,), opens_with(re.escape(_MAGIC)))
+
 Arrays = Mapping[str, NDArray[Any]]
 
 
-def write(place: Place, header: Mapping[str, Any], arrays: Arrays) -> None:
+def write(output: Output, header: Mapping[str, Any], arrays: Arrays) -> None:
     stored = {k: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for k, a in arrays.items()}
     index = [{"name": k, "dtype": a.dtype.str, "shape": a.shape} for k, a in stored.items()]
     text = json.dumps({**header, "arrays": index}, allow_nan=False).encode()
     parts: list[bytes | memoryview] = [_PREFIX.pack(_MAGIC, VERSION, len(text)), text]
     parts += (array.reshape(-1).data for array in stored.values())
     checksum = hashlib.sha256()
-    with replacing(place, GDA) as stream:
+    with output.open() as stream:
         for part in parts:
             checksum.update(part)
             stream.write(part)

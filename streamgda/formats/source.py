@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +14,7 @@ from streamgda.formats import arrow
 from streamgda.formats.batch import Batch, index_columns, named_columns, table_batch
 from streamgda.formats.features import Types, first_width
 from streamgda.formats.filters import Filter
+from streamgda.storage.outputs import Output
 
 
 class Sizes(NamedTuple):
@@ -62,10 +64,14 @@ class Source(ABC):
     filter: Filter | None = None
     few_valued: frozenset[str] = frozenset()  # columns that are worth reading as dictionaries
     is_repeatable = True
+    guard: Callable[[Output], None]  # refuses an output that would spoil these rows
     largest_part = 0  # the most rows that can only be read from their start
 
     @abstractmethod
     def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]: ...
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
+        """Let go of what was opened and never read."""
 
     def peek(self, columns: Sequence[str]) -> Iterator[Batch]:
         """The first rows, without using them up."""
@@ -92,6 +98,15 @@ class Source(ABC):
 
     def _with_filter_columns(self, columns: Sequence[str]) -> list[str]:
         return list(dict.fromkeys([*columns, *(self.filter.schema.names if self.filter else ())]))
+
+
+@contextmanager
+def closed_on_failure(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        source.close()
+        raise
 
 
 class _Held(NamedTuple):
@@ -158,7 +173,14 @@ class ReaderSource(StreamSource):
         self.is_repeatable = not hasattr(producer, "__next__")
         self._producer, self._ahead = producer, list[pa.RecordBatch]()
         self._unread: pa.RecordBatchReader | None = self._stream()
-        super().__init__(self._unread.schema, self._take, filters)
+        with closed_on_failure(self):
+            super().__init__(self._unread.schema, self._take, filters)
+
+    def close(self) -> None:
+        # DuckDB runs no other query while a result is open. A user's own reader stays theirs.
+        if self._unread is not None and self.is_repeatable:
+            self._unread.close()
+        self._unread = None
 
     def _stream(self) -> pa.RecordBatchReader:
         if isinstance(self._producer, pa.RecordBatchReader):

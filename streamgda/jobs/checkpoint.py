@@ -12,10 +12,12 @@ from typing import Any, cast
 from streamgda.core.ledger import FileRecord
 from streamgda.core.stats import Stats
 from streamgda.errors import InputError
+from streamgda.formats.container import GDA_FILE
 from streamgda.formats.source import Source, Split
 from streamgda.parquet.pieces import Piece
 from streamgda.parquet.source import ParquetSource
-from streamgda.storage import GDA, PathLike, Place, check_destination
+from streamgda.storage.outputs import Output
+from streamgda.storage.paths import PathLike, Place
 
 _REBUILD = "Start over with rebuild=True (--rebuild)"
 _SHORTEST_INTERVAL = 0.25  # seconds between saves
@@ -110,11 +112,13 @@ def _is_still_there(record: FileRecord) -> bool:
 class Checkpoint:
     """The state file of the one process that holds its lock."""
 
-    def __init__(self, path: str) -> None:
-        self.path, self._due = path, 0.0
+    def __init__(self, output: Output) -> None:
+        self.path = output.place.path
+        self._overwrite = output.overwrite
+        self._due = 0.0
 
     def load(self, options: Mapping[str, Any], scatters: Sequence[str]) -> Stats | None:
-        if not os.path.exists(self.path):
+        if not os.path.exists(self.path) or not os.path.getsize(self.path):
             return None
         stats = Stats.load(self.path)
         if stats.ledger.options is None:
@@ -136,13 +140,13 @@ class Checkpoint:
 
     def save(self, stats: Stats) -> None:
         start = time.monotonic()
-        stats.save(self.path)
+        stats.save(self.path, overwrite=self._overwrite)
         end = time.monotonic()
         self._due = end + max(_SHORTEST_INTERVAL, _WORK_PER_SAVE * (end - start))
 
 
 @contextmanager
-def locked(state: PathLike | None, source: Source) -> Iterator[Checkpoint | None]:
+def locked(state: PathLike | None, source: Source, overwrite: bool) -> Iterator[Checkpoint | None]:
     """The system drops the lock with the process, so a kill leaves nothing to clean up."""
     if state is None:
         yield None
@@ -152,15 +156,14 @@ def locked(state: PathLike | None, source: Source) -> Iterator[Checkpoint | None
         raise InputError("The state must be a local file, so that it can be locked.")
     if not isinstance(source, ParquetSource):
         raise InputError("state= needs Parquet files. For other data, use Stats.update and save.")
-    check_destination(place, GDA)
-    if not place.path.endswith(GDA):  # Listings pass over that suffix.
-        source.check_outside(place)
-    folder, name = os.path.split(place.identity)
-    with open(os.path.join(folder, f".{name}.lock"), "w") as lock:
+    output = Output(place, GDA_FILE, overwrite)
+    source.guard(output)
+    output.check()
+    with open(place.resolved().hidden_sibling("lock").path, "a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(
                 f"Another process is using the state {place}. Wait for it, or use another state."
             ) from None
-        yield Checkpoint(place.path)
+        yield Checkpoint(output)

@@ -17,7 +17,7 @@ from streamgda.jobs.checkpoint import Progress, locked
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import Labelled
 from streamgda.parquet.source import ParquetSource
-from streamgda.storage import PathLike
+from streamgda.storage.paths import PathLike
 
 
 def scan(
@@ -34,6 +34,7 @@ def scan(
     state: PathLike | None = None,
     rebuild: bool = False,
     expired: bool = False,
+    overwrite: bool = False,
     threads: int | None = None,
     client: Any = None,
     progress: bool = False,
@@ -54,6 +55,7 @@ def scan(
         state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
         rebuild: Ignore what the state holds.
         expired: Keep the rows of files that have vanished since the state counted them.
+        overwrite: With `rebuild`, let the state replace a file of another kind.
         threads: By default, all cores.
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
@@ -68,7 +70,7 @@ def scan(
     )  # fmt: skip
     engine, read = Engine(data.source, threads, client, progress), Progress(data.source)
 
-    with locked(state, data.source) as checkpoint:
+    with locked(state, data.source, overwrite) as checkpoint:
         total = checkpoint.load(data.options, scatters) if checkpoint and not rebuild else None
         if total is None:
             inputs, ledger = data.choose()

@@ -8,15 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from streamgda.core.model import Model
-from streamgda.errors import InputError
-from streamgda.formats.source import Split, StreamSource
+from streamgda.formats.source import Split
 from streamgda.jobs import cluster
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.outputs import Scorer
 from streamgda.jobs.sources import open_source
-from streamgda.parquet import writing
-from streamgda.parquet.source import ParquetSource
-from streamgda.storage import PathLike, Place
+from streamgda.parquet import parts, writing
+from streamgda.storage.outputs import Output
+from streamgda.storage.paths import PathLike, Place
 
 
 def scored(engine: Engine, scorer: Scorer) -> Generator[pa.RecordBatch, None, None]:
@@ -25,12 +24,12 @@ def scored(engine: Engine, scorer: Scorer) -> Generator[pa.RecordBatch, None, No
 
 def _write_part(scorer: Scorer, folder: Place, number: int, split: Split) -> int:
     batches = map(scorer, split.batches())
-    return writing.write_file(writing.part_of(folder, number), scorer.schema, batches)
+    return writing.write_file(parts.part_of(folder, number), scorer.schema, batches)
 
 
-def _score_on_cluster(engine: Engine, scorer: Scorer, place: Place) -> int:
+def _score_on_cluster(engine: Engine, scorer: Scorer, output: Output) -> int:
     splits = engine.source.splits(scorer.columns, scorer.sizes(engine))
-    with writing.replacing_folder(place) as folder, engine.ticking("Scoring") as tick:
+    with parts.replacing_folder(output) as folder, engine.ticking("Scoring") as tick:
         work = partial(_write_part, scorer, folder)
         with closing(cluster.partials(engine.client, work, splits, tick)) as waves:
             counts = [rows for _, rows in waves]
@@ -46,6 +45,7 @@ def score(
     outputs: Sequence[str] | None = None,
     top_k: int | None = None,
     filters: Any = None,
+    overwrite: bool = False,
     threads: int | None = None,
     client: Any = None,
     progress: bool = False,
@@ -59,23 +59,19 @@ def score(
         outputs: Any of "prediction", "proba", "log_proba", "log_density", "mahalanobis", "nearest"
             and "transform". By default the first two, or with `top_k` only the first.
         top_k: Also write the most probable classes and their probabilities.
+        overwrite: Replace a file that isn't earlier scores. An input is never replaced.
 
     The other options are those of `scan`.
     """
-    data, place = open_source(source, filters)[0], Place.of(destination)
-    engine = Engine(data, threads, client, progress)
-    scorer = Scorer(model, data, keep, outputs, top_k, coded=True)
-    if isinstance(data, ParquetSource):
-        data.check_outside(place)
-    elif isinstance(data, StreamSource) and writing.holds_other_data(place):
-        raise InputError(
-            f"The destination {place} holds data that the source may be reading. Write elsewhere, "
-            "or remove it first."
-        )
-    if client is not None:
-        return _score_on_cluster(engine, scorer, place)
-    with closing(scored(engine, scorer)) as batches:
-        return writing.write_file(place, scorer.schema, batches)
+    output = Output(Place.of(destination), writing.SCORES, overwrite)
+    with closing(open_source(source, filters)[0]) as data:
+        data.guard(output)
+        engine = Engine(data, threads, client, progress)
+        scorer = Scorer(model, data, keep, outputs, top_k, coded=True)
+        if client is not None:
+            return _score_on_cluster(engine, scorer, output)
+        with closing(scored(engine, scorer)) as batches:
+            return writing.write_file(output, scorer.schema, batches)
 
 
 def score_batches(

@@ -1,6 +1,7 @@
 """From whatever a user passes to a `Source`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -14,9 +15,12 @@ from streamgda.formats.source import (
     Source,
     StreamSource,
 )
+from streamgda.jobs import guards
 from streamgda.parquet.hive import Partitioning
 from streamgda.parquet.source import ParquetSource
-from streamgda.storage import PATH_TYPES, Place
+from streamgda.parquet.tables import refuse_table_formats
+from streamgda.storage.outputs import Output
+from streamgda.storage.paths import PATH_TYPES, Place
 
 
 def _from_dataset(dataset: Any, filters: Any, label: str | None) -> Source:
@@ -36,14 +40,34 @@ def _from_dataset(dataset: Any, filters: Any, label: str | None) -> Source:
         return streamed
     if not fragments or any(f.num_row_groups != f.metadata.num_row_groups for f in fragments):
         return streamed
-    places = [Place(dataset.filesystem, fragment.path) for fragment in fragments]
-    values = {f.path: ds.get_partition_keys(f.partition_expression) for f in fragments}
+    places = [Place.on(dataset.filesystem, fragment.path) for fragment in fragments]
+    values = {
+        place.path: ds.get_partition_keys(fragment.partition_expression)
+        for place, fragment in zip(places, fragments, strict=True)
+    }
     keys = {key: streamed.type_of(key) for known in values.values() for key in known}
     source = ParquetSource(places, filters, label, Partitioning(keys, values))
     source.types = {
         name: source.types[name] for name in dataset.schema.names if name in source.types
     }
     return source
+
+
+def _members(dataset: Any) -> Iterator[Any]:
+    """The datasets of files that make up a dataset."""
+    for child in getattr(dataset, "children", ()):
+        yield from _members(child)
+    if hasattr(dataset, "files"):
+        yield dataset
+
+
+def _files_of(dataset: Any) -> list[Place]:
+    return [Place.on(dataset.filesystem, path) for path in dataset.files]
+
+
+def _guard_datasets(dataset: Any, output: Output) -> None:
+    for member in _members(dataset):
+        guards.guard_dataset(_files_of(member), output)
 
 
 def _from_lazy_frame(frame: Any, filters: Any) -> Source:
@@ -71,17 +95,30 @@ def open_source(
     if isinstance(given, list | tuple) and not given:
         raise InputError("The source is an empty list. Name at least one file.")
     if all(isinstance(item, PATH_TYPES) for item in listed):
-        source = ParquetSource([Place.of(item) for item in listed], filters, label)
+        places = [Place.of(item) for item in listed]
+        source = ParquetSource(places, filters, label)
+        source.guard = partial(guards.guard_paths, places)
     elif is_instance(given, "pyarrow.dataset", "Dataset"):
+        for member in _members(given):
+            if member.partitioning is not None:  # pyarrow found its files, and no table's log.
+                refuse_table_formats(_files_of(member))
         source = _from_dataset(given, filters, label)
+        source.guard = partial(_guard_datasets, given)
     elif is_instance(given, "polars", "LazyFrame"):
         source = _from_lazy_frame(given, filters)
+        source.guard = lambda output: guards.guard_polars_plan(
+            given.explain(optimized=False), output
+        )
     elif hasattr(given, "__arrow_c_stream__") and not (is_arrow or is_frame(given)):
         source = ReaderSource(given, filters)
+        source.guard = guards.guard_open_files
+        if is_instance(given, "duckdb", "DuckDBPyRelation"):
+            source.guard = lambda output: guards.guard_sql(given.sql_query(), output)
     else:
         batch = as_batch(given)
         named = {r: v if v is None else batch.include(f"\0{r}", v) for r, v in vectors.items()}
         source = MemorySource(batch, index_columns(batch.columns, given), filters)
+        source.guard = guards.guard_memory
     for role, column in named.items():
         if column is not None:
             source.type_of(column)

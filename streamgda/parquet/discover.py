@@ -1,93 +1,114 @@
 """From files, folders and globs to a list of files."""
 
 import os
-import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pyarrow import fs
 
 from streamgda.errors import InputError
-from streamgda.storage import PARQUET, Place, format_of, reading
+from streamgda.parquet.tables import refuse_table_formats
+from streamgda.storage.paths import GDA, PARQUET, Place, format_of, reading
 
-_SUFFIXES = ("", ".parquet", ".parq", ".pq")
-_LEFTOVERS = (".tmp", ".bak", "$folder$")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+EMPTY = "empty"
+_LEFTOVERS = (".tmp", ".bak")
+_SECOND = 10**9
 
 
 class File(NamedTuple):
     place: Place
     size: int
-    modified: int
+    modified: int  # nanoseconds since 1970
+
+    @classmethod
+    def of(cls, place: Place, info: fs.FileInfo) -> "File":
+        modified = info.mtime_ns or 0
+        if not place.is_local:  # A store may list a finer time than it gives for one file.
+            modified -= modified % _SECOND
+        return cls(place, info.size, modified)
 
 
-def _is_hidden(name: str) -> bool:
+class Listing(NamedTuple):
+    """The files of a source, each once."""
+
+    files: list[File]
+    passed_over: Mapping[str, str]  # name within the source: reason
+
+
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _children(folder: Place, recursive: bool = False) -> list[fs.FileInfo]:
-    found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=recursive))
-    return sorted(found, key=lambda info: info.path)
-
-
-def _could_be_parquet(place: Place, info: fs.FileInfo) -> bool:
-    if not info.size or info.path.endswith(_LEFTOVERS):
-        return False
-    suffix = posixpath.splitext(info.base_name)[1].lower()
-    return suffix in _SUFFIXES or format_of(place.at(info.path)) == PARQUET
-
-
-def _within(folder: Place) -> Iterator[fs.FileInfo]:
-    for parent, _, files in os.walk(folder.path) if folder.is_local else ():
-        for path in (f"{parent}/{name}" for name in files if name.endswith(_SUFFIXES[1:])):
-            hidden = any(map(_is_hidden, path[len(folder.path) :].split("/")))
-            if not (hidden or os.path.exists(path)):  # pyarrow would leave it out in silence.
+def _refuse_broken_links(folder: Place) -> None:
+    """pyarrow would leave them out in silence."""
+    for parent, folders, files in os.walk(folder.path):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        for name in files:
+            path = os.path.join(parent, name)
+            could_be_data = name.endswith(PARQUET_SUFFIXES) or "=" in name
+            if could_be_data and not is_hidden(name) and not os.path.exists(path):
                 raise InputError(f"{path} is a link to nothing. Fetch its file, or remove it.")
-    for info in _children(folder, recursive=True):
-        names = info.path[len(folder.path) :].split("/")
-        if "_delta_log" in names:
-            raise InputError(
-                f"{folder} is a Delta table, whose folder holds deleted rows too. Pass the pyarrow "
-                "dataset that the deltalake package makes of it."
-            )
-        if info.is_file and not any(map(_is_hidden, names)):
-            yield info
+
+
+def _within(folder: Place) -> Iterator[tuple[fs.FileInfo, bool]]:
+    """Every file below a folder, and whether it is hidden."""
+    if folder.is_local:
+        _refuse_broken_links(folder)
+    for info in folder.children(recursive=True):
+        if info.is_file:
+            yield info, any(map(is_hidden, info.path[len(folder.path) :].split("/")))
 
 
 def _matches(name: str, pattern: str) -> bool:
-    visible = not _is_hidden(name) or _is_hidden(pattern)
+    visible = not is_hidden(name) or is_hidden(pattern)
     return name == pattern or (visible and fnmatchcase(name, pattern))
 
 
-def _glob(place: Place, patterns: Sequence[str]) -> Iterator[fs.FileInfo]:
-    for info in _children(place):
-        here = place.at(info.path)
-        if patterns[0] == "**" and not info.is_file and not _is_hidden(info.base_name):
+def _glob(folder: Place, patterns: Sequence[str]) -> Iterator[tuple[fs.FileInfo, bool]]:
+    """Like `_within`, for what some patterns match."""
+    any_depth = patterns[0] == "**"
+    first, *rest = patterns[1:] if any_depth and patterns[1:] else patterns
+    for info in folder.children():
+        here = folder.at(info.path)
+        is_folder = info.type == fs.FileType.Directory
+        if any_depth and is_folder and not is_hidden(info.base_name):
             yield from _glob(here, patterns)
-        first, *rest = patterns[1:] if patterns[0] == "**" and patterns[1:] else patterns
-        if _matches(info.base_name, first) and info.type != fs.FileType.NotFound:
-            if not info.is_file:
-                yield from _glob(here, rest) if rest else _within(here)
-            elif not rest:
-                yield info
+        if not _matches(info.base_name, first):
+            continue
+        if is_folder:
+            yield from _glob(here, rest) if rest else _within(here)
+        elif info.is_file and not rest:
+            yield info, False
 
 
 def _covers(patterns: Sequence[str], names: Sequence[str]) -> bool:
     """Whether a path would be found by the patterns, or in a folder that they find."""
     if not patterns or not names:
-        return not patterns and not any(map(_is_hidden, names))
+        return not patterns and not any(map(is_hidden, names))
     if patterns[0] == "**" and _covers(patterns[1:], names):
         return True
     rest = patterns if patterns[0] == "**" else patterns[1:]
     return _matches(names[0], patterns[0]) and _covers(rest, names[1:])
 
 
+def _reason_to_pass_over(file: File) -> str | None:
+    if not file.size:
+        return EMPTY
+    if file.place.path.endswith(_LEFTOVERS):
+        return "temporary or a backup"
+    if file.place.suffix in ("", *PARQUET_SUFFIXES) or format_of(file.place) == PARQUET:
+        return None
+    return "not Parquet"
+
+
 class Root(NamedTuple):
     """A path that exists, and the glob patterns for what lies below it."""
 
     place: Place
-    patterns: tuple[str, ...]
+    patterns: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, given: Place) -> "Root":
@@ -95,34 +116,63 @@ class Root(NamedTuple):
         place, patterns = given, list[str]()
         with reading(given, "a source"):
             while place.info().type == fs.FileType.NotFound:
-                folder, name = posixpath.split(place.path)
-                if not (folder and re.search(r"[*?\[]", place.path)):
+                if not (place.parent.path and re.search(r"[*?\[]", place.path)):
                     raise FileNotFoundError
-                place, patterns = place.at(folder), [name, *patterns]
+                patterns.insert(0, place.name)
+                place = place.parent
         return cls(place, tuple(patterns))
 
-    def files(self) -> list[File]:
+    def listing(self) -> Listing:
         with reading(self.place, "a source"):
-            found = [self.place.info()]
-            if self.patterns or not found[0].is_file:
-                listed = _glob(self.place, self.patterns) if self.patterns else _within(self.place)
-                found = sorted(listed, key=lambda info: info.path)
-                # With no Parquet at all, a stray file's footer will say what it is instead.
-                found = [info for info in found if _could_be_parquet(self.place, info)] or found[:1]
-        if not found:
+            info = self.place.info()
+            if info.is_file and not self.patterns:
+                return Listing([File.of(self.place, info)], {})
+            return self._list_below()
+
+    def _list_below(self) -> Listing:
+        found = _glob(self.place, self.patterns) if self.patterns else _within(self.place)
+        files, strays, passed_over = [], [], {}
+        for info, hidden in sorted(found, key=lambda entry: entry[0].path):
+            file = File.of(self.place.at(info.path), info)
+            name = info.path[len(self.place.path) :].lstrip("/")
+            if hidden:
+                if name.endswith(PARQUET_SUFFIXES):
+                    passed_over[name] = "hidden"
+            elif name.endswith((GDA, "$folder$")):  # Neither can be mistaken for rows.
+                strays.append(file)
+            elif reason := _reason_to_pass_over(file):
+                strays.append(file)
+                passed_over[name] = reason
+            else:
+                files.append(file)
+        if not files and not strays:
+            refuse_table_formats([self.place.child("*")])
             name = "/".join([str(self.place), *self.patterns])
             raise InputError(f"There are no Parquet files at {name}. Check the path.")
-        return [File(self.place.at(info.path), info.size, info.mtime_ns or 0) for info in found]
+        # With no Parquet at all, a stray file's footer will say what it is instead.
+        return Listing(files or strays[:1], passed_over)
 
     def covers(self, place: Place) -> bool:
-        """Whether a file written there would become part of the source."""
-        root, path = self.place.identity.rstrip("/") + "/", place.identity + "/"
-        return path.startswith(root) and _covers(self.patterns, path[len(root) :].split("/")[:-1])
+        """Whether a file written there would be found, by the name given or where that leads."""
+        root = self.place.identity.rstrip("/") + "/"
+        spellings = (
+            (root, place.identity),
+            (root, place.parent.resolved().child(place.name).path),
+            (f"{self.place}/", str(place)),
+        )
+        return any(
+            f"{path}/".startswith(start)
+            and _covers(self.patterns, f"{path}/"[len(start) :].split("/")[:-1])
+            for start, path in spellings
+        )
 
 
-def distinct_files(roots: Sequence[Root]) -> list[File]:
+def list_files(roots: Sequence[Root]) -> Listing:
     files: dict[str, File] = {}
+    passed_over: dict[str, str] = {}
     for root in roots:
-        for file in root.files():
+        found = root.listing()
+        passed_over.update(found.passed_over)
+        for file in found.files:
             files.setdefault(file.place.identity, file)
-    return list(files.values())
+    return Listing(list(files.values()), passed_over)

@@ -14,7 +14,7 @@ from streamgda.errors import InputError
 from streamgda.formats.batch import index_columns, named_columns
 from streamgda.formats.features import Types
 from streamgda.parquet.discover import File
-from streamgda.storage import MAGIC, PARQUET, Place, opened
+from streamgda.storage.paths import MAGIC, PARQUET, Place, opened
 
 _MAGIC = MAGIC[PARQUET]
 _TAIL_BYTES, _SAMPLE_BYTES = 1 << 16, 1 << 13

@@ -14,7 +14,7 @@ from streamgda.formats import arrow, labels
 from streamgda.formats.batch import Batch
 from streamgda.parquet.discover import File
 from streamgda.parquet.footers import read_tail
-from streamgda.storage import PARQUET, opened, reading
+from streamgda.storage.paths import PARQUET, opened, reading
 
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 22  # for each column
 _LARGEST_PREFETCH = 1 << 27
@@ -59,7 +59,7 @@ class Piece:
         place, wanted, offset = self.file.place, self.selection, self.offset
         with reading(place, PARQUET):
             info = place.info()
-            if File(place, info.size, info.mtime_ns or 0) != self.file:
+            if File.of(place, info) != self.file:
                 raise InputError(f"{place} changed or vanished during the job. Run it again.")
             metadata = _metadata(self.file, self.digest)
             # Stores want few requests, so a piece that isn't large is fetched at once.

@@ -20,7 +20,8 @@ from streamgda.parquet.discover import File, Root
 from streamgda.parquet.footers import Columns, Footer, FooterReader
 from streamgda.parquet.hive import Partitioning, keys_in
 from streamgda.parquet.pieces import Piece, Selection
-from streamgda.storage import PARQUET, Place, reading
+from streamgda.parquet.tables import refuse_table_formats
+from streamgda.storage.paths import PARQUET, Place, reading
 from streamgda.threads import ordered_map
 
 _READER_BYTES = 2_600_000  # what pyarrow holds for each column of a large row group
@@ -49,7 +50,9 @@ class ParquetSource(Source):
         partitioning: Partitioning | None = None,
     ) -> None:
         self.roots = [Root.of(place) for place in places]
-        self._files = files = discover.distinct_files(self.roots)
+        self._files = files = discover.list_files(self.roots).files
+        if partitioning is None:
+            refuse_table_formats(file.place for file in files)
         self._folders = partitioning or Partitioning.of_paths([file.place.path for file in files])
         key_types = self._folders.filter_types()
         if by_folder := None if filters is None else Filter.on_part(filters, key_types):
@@ -141,17 +144,6 @@ class ParquetSource(Source):
                 if column in wanted and group in groups:
                     place = footer.file.place
                     raise InputError(f"{place}: column {column!r} has missing values. {remedy}")
-
-    def check_outside(self, place: Place) -> None:
-        """Refuse to write over an input, or where the output would be read as one."""
-        identity = place.identity
-        if any(f"{file.place.identity}/".startswith(f"{identity}/") for file in self._files):
-            raise InputError(f"The destination {place} is, or holds, an input. Write elsewhere.")
-        if any(root.covers(place) for root in self.roots):
-            raise InputError(
-                f"The destination {place} lies within the source, so it would be read as input "
-                "next time. Write elsewhere."
-            )
 
     def reader_bytes(self, columns: Sequence[str]) -> int:
         return len(columns) * min(_READER_BYTES, 24 * self.largest_part)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,6 +17,7 @@ from streamgda.core.model import Model
 from streamgda.jobs.evaluate import Evaluation
 from streamgda.report.classes import plot_classes
 from streamgda.report.figures import plot_calibration, plot_confusion, plot_features
+from streamgda.storage.outputs import OutputKind, opens_with
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -29,6 +31,8 @@ figure { margin: 0; flex: 1 1 22rem } figcaption { color: #555; font-size: .9rem
 img { width: 100% } pre { overflow-x: auto; background: #f6f6f6; padding: 1rem; font-size: .85rem }
 .pair { display: flex; flex-wrap: wrap; gap: 1rem; align-items: start }
 </style>"""
+
+PAGE = OutputKind("a report", (".html", ".htm"), opens_with(re.escape(_HEAD.encode())))
 
 
 def _figure(draw: Callable[[Axes], object], size: tuple[float, float], caption: str) -> str:

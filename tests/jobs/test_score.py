@@ -92,28 +92,6 @@ def test_a_kept_column_cannot_shadow_an_output(model, rows):
         sg.score_batches(model, table_of(*rows, prediction=rows[1]), keep=["prediction"])
 
 
-@pytest.mark.parametrize(
-    ("source", "destination"),
-    [
-        ("data/a.parquet", "data/a.parquet"),
-        ("data/a.parquet", "link"),
-        ("data", "data/scores.parquet"),
-        ("data/*.parquet", "data/scores.parquet"),
-        ("**/*.parquet", "scores.parquet"),
-    ],
-)
-def test_scores_never_land_in_the_source(model, rows, tmp_path, source, destination):
-    path = write(tmp_path / "data" / "a.parquet", table_of(*rows))
-    (tmp_path / "link").symlink_to(path)
-    with pytest.raises(sg.InputError, match="destination.*Write elsewhere"):
-        sg.score(model, tmp_path / source, tmp_path / destination)
-    assert pq.read_table(tmp_path / "data").equals(table_of(*rows))
-
-
-def test_scores_may_lie_beside_the_source(model, file):
-    assert sg.score(model, file.with_name("r*.parquet"), file.with_name("scores.parquet")) == 600
-
-
 def test_batches_feed_duckdb_and_polars(model, file, rows):
     expected = model.predict_proba(rows[0])[:, 0].sum()
     relation = duckdb.from_arrow(sg.score_batches(model, file))
@@ -129,13 +107,6 @@ reader = sg.score_batches(model, {str(large_folder)!r})
 print(len(reader.read_next_batch()))
 """
     assert int(run_python(code, timeout=120)) > 0
-
-
-def test_a_stream_replaces_only_earlier_scores(model, file):
-    with pytest.raises(sg.InputError, match="may be reading"):
-        sg.score(model, pl.scan_parquet(file), file)
-    for _ in range(2):
-        assert sg.score(model, pl.scan_parquet(file), file.with_name("out")) == 600
 
 
 def test_nested_polars_text_passes_a_filter(model, rows):
