@@ -1,8 +1,12 @@
 """What the library raises and warns."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import functools
+from collections.abc import Callable, Collection, Iterable
 from numbers import Integral
+from typing import TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 class InputError(ValueError):
@@ -49,3 +53,20 @@ def require_type(argument: str, value: object, kind: type) -> None:
             f"{argument} must be a {kind.__name__}, not {type(value).__name__}. Model(stats), "
             f"model.stats or {kind.__name__}.load(path) gives one."
         )
+
+
+def explaining_keywords(*known: str) -> Callable[[Function], Function]:
+    """Refuse a keyword that a job doesn't take, in the job's own name."""
+
+    def decorate(job: Function) -> Function:
+        @functools.wraps(job)
+        def checked(*arguments: object, **keywords: object) -> object:
+            for name in keywords.keys() - set(known):
+                raise InputError(
+                    f"{job.__name__} has no option {name!r}. It takes {listing(known, 30)}."
+                )
+            return job(*arguments, **keywords)
+
+        return cast(Function, checked)
+
+    return decorate

@@ -37,7 +37,7 @@ def parameters(model: Model) -> dict[str, Any]:
         "classes": [label_to_json(label) for label in model.classes],
         "features": list(model.inputs.features),
         "priors": model.priors.tolist(),
-        "costs": model.settings.costs,
+        "costs": model.settings.costs and model.settings.costs.to_json(),
         "means": model.means.tolist(),
         "centre": model.centre.tolist(),
         "offsets": solved.means.tolist(),
@@ -79,8 +79,10 @@ def _number(value: float) -> str:
 
 
 def _literal(key: Any, kind: pa.DataType) -> str:
-    if isinstance(key, bool | int | float):
-        return _number(key) if isinstance(key, float) else f"({key})".upper()
+    if isinstance(key, float):
+        return f"CAST({_number(key)} AS FLOAT)" if kind == pa.float32() else _number(key)
+    if isinstance(key, int):
+        return f"({key})".upper()
     if isinstance(key, bytes):
         return f"from_hex('{key.hex()}')"
     text = _quoted(to_text(key), "'")
@@ -90,8 +92,12 @@ def _literal(key: Any, kind: pa.DataType) -> str:
         return f"CAST({text[:-1]}+00' AS TIMESTAMPTZ)" if kind.tz else f"CAST({text} AS TIMESTAMP)"
     if pa.types.is_duration(kind):
         return f"to_microseconds({key // np.timedelta64(1, 'us')})"
+    if kind == pa.uuid():
+        return f"CAST({text} AS UUID)"
     if pa.types.is_decimal(kind):
-        return f"CAST({text} AS DECIMAL({kind.precision}, {kind.scale}))"
+        if not 0 <= kind.scale <= kind.precision <= 38:
+            raise InputError(f"SQL has no type for {text} as {kind}. Export JSON instead.")
+        return f"CAST('{key:f}' AS DECIMAL({kind.precision}, {kind.scale}))"
     if pa.types.is_temporal(kind):
         return f"{'DATE' if pa.types.is_date(kind) else 'TIME'} {text}"
     return text
@@ -105,10 +111,29 @@ def _sum(terms: Sequence[str]) -> str:
 
 
 def _column(model: Model, name: str) -> str:
+    """An input, from the table `t`."""
     vector, _, element = name.rpartition("[")
-    if vector in model.inputs.widths:
-        return f"{_name(vector)}[{int(element[:-1]) + 1}]"
-    return _name(name)
+    number = element.removesuffix("]")
+    if not number.isdigit() or int(number) >= model.inputs.widths.get(vector, 0):
+        return f"t.{_name(name)}"
+    column, place = f"t.{_name(vector)}", int(number) + 1
+    if vector not in model.inputs.spark_vectors:
+        return f"{column}[{place}]"
+    values = f'{column}."values"'
+    stored_at = f"list_position({column}.indices, {number})"
+    sparse = f"CASE WHEN {stored_at} > 0 THEN {values}[{stored_at}] ELSE 0 END"
+    return f"""CASE WHEN {column}."type" = 0 THEN {sparse} ELSE {values}[{place}] END"""
+
+
+def _risks(model: Model) -> list[str]:
+    """Each prediction's expected cost, up to what they all share, from the odds `e`."""
+    costs = model.settings.costs
+    if costs is None:
+        return [f"-s{k}" for k in range(len(model.classes))]
+    terms = [[f"-e{k}"] for k in range(len(model.classes))]
+    for true, predicted, cost in costs.changes():
+        terms[predicted].append(f"e{true} * {_number(cost - (true != predicted))}")
+    return [_sum(own) for own in terms]
 
 
 def _log_joints(model: Model) -> tuple[dict[str, str], list[str]]:
@@ -136,7 +161,8 @@ def _log_joints(model: Model) -> tuple[dict[str, str], list[str]]:
             cases = [
                 f"WHEN {_literal(key, table.levels.type)} THEN {_number(p)}" for key, p in pairs
             ]
-            levels += [f"CASE c{i} {' '.join(cases)} ELSE 0 END"] * bool(cases)
+            value = f"CAST(c{i} AS FLOAT)" if table.levels.type == pa.float32() else f"c{i}"
+            levels += [f"CASE {value} {' '.join(cases)} ELSE 0 END"] * bool(cases)
         scores.append(_sum([f"{_number(constant)} - {_sum(squares)} / 2", "complete", *levels]))
     return coordinates, scores
 
@@ -154,19 +180,15 @@ def to_sql(model: Model, table: str = "data", keep: Sequence[str] | None = None)
     read = {*model.inputs.names, *kept}
     if len({name.lower() for name in read}) < len(read):
         raise InputError("Some column names differ only in case, which SQL ignores. Rename them.")
-    inputs = {f"k{i}": _name(name) for i, name in enumerate(kept)}
+    inputs = {f"k{i}": f"t.{_name(name)}" for i, name in enumerate(kept)}
     inputs |= {f"c{i}": _column(model, name) for i, name in enumerate(model.inputs.categorical)}
     features = {
-        f"x{j}": f"CAST(t.{_column(model, name)} AS DOUBLE) - {_number(centre)}"
+        f"x{j}": f"CAST({_column(model, name)} AS DOUBLE) - {_number(centre)}"
         for j, (name, centre) in enumerate(zip(model.inputs.features, model.centre, strict=True))
     }
     coordinates, scores = _log_joints(model)
     odds = [f"e{k}" for k in range(count)]
-    risks = [f"-s{k}" for k in range(count)]
-    if model.costs is not None:
-        risks = [
-            _sum([f"e{i} * {_number(c)}" for i, c in enumerate(line)]) for line in model.costs.T
-        ]
+    risks = _risks(model)
     steps = [
         {"complete": f"NULLIF(0e0 * {_sum(list(features))}, 'NaN')", **coordinates},
         {f"s{k}": score for k, score in enumerate(scores)},
@@ -178,7 +200,7 @@ def to_sql(model: Model, table: str = "data", keep: Sequence[str] | None = None)
     def select(columns: dict[str, str]) -> str:
         return ",\n    ".join(f"{expression} AS {name}" for name, expression in columns.items())
 
-    first = select({name: f"t.{column}" for name, column in inputs.items()} | features)
+    first = select(inputs | features)
     query = f"SELECT {first}\n  FROM {'.'.join(map(_name, table.split('.')))} AS t"
     for step in steps:
         query = f"SELECT *, {select(step)}\n  FROM ({query})"

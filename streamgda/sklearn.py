@@ -26,6 +26,7 @@ from streamgda.core.stats import Stats
 from streamgda.errors import InputError, listing, require_count
 from streamgda.formats import arrow, labels
 from streamgda.formats.batch import as_batch, as_column, is_frame
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.tiles import TYPES
 
@@ -48,7 +49,7 @@ class _Solution:
         options = vars(self.settings)
         if self.declared is not None:
             keys, kind, _, _ = labels.encode(self.declared)
-            options = narrowed(options, labels.Vocabulary.of(keys, kind), self.stats.vocabulary)
+            options = narrowed(options, Vocabulary.of(keys, kind), self.stats.vocabulary)
         return Model(self.stats, **options)
 
     @cached_property
@@ -268,13 +269,20 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         values = self._by_class(values, absent)
         return values[1:] - values[:1] if len(values) == 2 else values
 
+    def _centred_linear_form(self) -> tuple[Floats, Floats]:
+        """Measured from the overall mean, so that a column's size says how much it matters."""
+        model = self.model_
+        offsets = model.solved.means - model.priors @ model.solved.means
+        coef, lengths = model.linear(offsets, "coef_")
+        return coef, model.log_priors - lengths / 2 - coef @ (model.priors @ model.means)
+
     @property
     def coef_(self) -> Floats:
-        return self._contrast(self.model_.coef, 0.0, 0)
+        return self._contrast(self._centred_linear_form()[0], 0.0, 0)
 
     @property
     def intercept_(self) -> Floats:
-        return self._contrast(self.model_.intercept, -np.inf, 1)
+        return self._contrast(self._centred_linear_form()[1], -np.inf, 1)
 
     @property
     def covariance_(self) -> Floats:

@@ -3,6 +3,7 @@
 Pools last for one call, so there is nothing to repair after a fork.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import TypeVar
 
 import numba
 
+from streamgda import machine
 from streamgda.errors import require_count
 
 Item = TypeVar("Item")
@@ -19,10 +21,13 @@ Result = TypeVar("Result")
 
 
 def thread_count(threads: int | None = None) -> int:
-    """`threads`, or by default NUMBA_NUM_THREADS, which is the cores this process may use."""
+    """`threads`, or else NUMBA_NUM_THREADS, or else the cores that this process may use."""
     if threads is not None:
         require_count("threads", threads)
-    return int(threads or numba.config.NUMBA_NUM_THREADS)
+        return int(threads)
+    if "NUMBA_NUM_THREADS" in os.environ:
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(min(numba.config.NUMBA_NUM_THREADS, machine.processor_quota()))
 
 
 @contextmanager

@@ -35,10 +35,10 @@ def file(tmp_path, rows):
 
 @pytest.fixture(scope="session")
 def large_folder(tmp_path_factory):
-    """Enough rows for many splits: links to one file, which makes them cheap."""
+    """Enough rows for many splits."""
     X, y = blobs(150_000, 32, 4)
     folder = tmp_path_factory.mktemp("large")
-    first = write(folder / "00.parquet", table_of(X, NAMES[y]), row_group_size=75_000)
-    for copy in range(1, 12):
-        os.link(first, folder / f"{copy:02d}.parquet")
+    for i in range(12):
+        table = table_of(X + i / 100, NAMES[y])
+        write(folder / f"{i:02d}.parquet", table, row_group_size=75_000, use_dictionary=["label"])
     return folder

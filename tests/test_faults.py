@@ -122,7 +122,8 @@ def test_an_interrupt_stops_the_job_and_cleans_up(large_folder, tmp_path, comman
     state = ["--label", "label", "--state", out / "state.gda"]
     arguments = [source, *state] if command == "fit" else [model, source]
     with subprocess.Popen(
-        [*COMMAND, command, *arguments, "-o", out / "result"], stderr=subprocess.PIPE
+        [*COMMAND, command, *arguments, "--copies", "count", "-o", out / "result"],
+        stderr=subprocess.PIPE,
     ) as job:
         while not any(name.endswith((".tmp", ".gda")) for name in os.listdir(out)):
             assert job.poll() is None

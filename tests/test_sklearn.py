@@ -28,8 +28,8 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize(
     ("ours", "peer", "attributes"),
     [
-        (StreamingLDA(), LDA("lsqr"), "coef_ intercept_ covariance_ means_ priors_"),
-        (StreamingLDA(shrinkage=0.3), LDA("lsqr", 0.3), "coef_ intercept_ covariance_"),
+        (StreamingLDA(), LDA(store_covariance=True), "coef_ intercept_ covariance_ means_ priors_"),
+        (StreamingLDA(shrinkage=0.3), LDA("lsqr", 0.3), "covariance_"),
         (StreamingLDA(n_components=1), LDA(n_components=1), "xbar_ explained_variance_ratio_"),
         (StreamingQDA(), QDA(store_covariance=True), "covariance_ means_ priors_ scalings_"),
         (StreamingQDA(shrinkage=0.3), QDA(solver="eigen", shrinkage=0.3), "means_"),

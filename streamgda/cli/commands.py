@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -82,7 +82,11 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
     settings = o.take_settings(options)
     model = sg.fit(sources, **settings, **o.job_options(options))
     if output is not None:
-        model.save(output, overwrite=options["overwrite"])
+        state = options["state"]
+        if state is not None and Place.of(state).identity == Place.of(output).identity:
+            model.save_with(model.stats.ledger, output, overwrite=False)  # A state needs its paths.
+        else:
+            model.save(output, overwrite=options["overwrite"])
     _print(model.describe(), model.summary(), as_json)
 
 
@@ -118,20 +122,20 @@ def show(model: str, select: int | None, as_json: bool) -> None:
         _print(loaded.describe(), loaded.summary(), as_json)
     else:
         steps = sg.select_features(sg.Stats.load(model), select)
-        _print(steps.to_pylist(), text.arrow_table(steps), as_json)
+        _print(steps.to_pylist(), text.arrow_table(steps, ["df_between", "df_within"]), as_json)
 
 
 def _settings_by_class(contents: archive.Contents) -> dict[str, Any]:
     """With priors and costs tied to names, since a merge may change the classes."""
-    settings, names = dict(contents.model or {}), contents.vocabulary.to_text()
-
-    def named(values: Sequence[Any]) -> Mapping[str, Any]:
-        return dict(zip(names, values, strict=True))
-
-    if isinstance(settings.get("priors"), list):
-        settings["priors"] = named(settings["priors"])
-    if settings.get("costs"):
-        settings["costs"] = named([named(line) for line in settings["costs"]])
+    if contents.model is None:
+        return {}
+    settings, names = dict(vars(contents.model.settings)), contents.vocabulary.to_text()
+    if isinstance(settings["priors"], list):
+        settings["priors"] = dict(zip(names, settings["priors"], strict=True))
+    if costs := settings["costs"]:
+        settings["costs"] = {}
+        for true, predicted, cost in costs.changes():
+            settings["costs"].setdefault(names[true], {})[names[predicted]] = cost
     return settings
 
 

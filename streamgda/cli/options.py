@@ -1,6 +1,7 @@
 """Options that several subcommands share, and their conversion to the library's."""
 
 import csv
+import io
 import json
 import re
 import sys
@@ -15,10 +16,16 @@ import click
 from streamgda.core.moments import MODES
 from streamgda.core.settings import CORNERS, Settings
 from streamgda.errors import InputError
+from streamgda.parquet.fingerprints import COPIES
 
 Decorator = Callable[[Any], Any]
 
-_FILTER = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>|\snot in\s|\sin\s)\s*(.*?)\s*", re.DOTALL)
+_QUOTED = r""""(?:[^"]|"")*"|'(?:[^']|'')*'"""
+_FILTER = re.compile(
+    rf"\s*({_QUOTED}|.+?)\s*(<=|>=|!=|==|=|<|>|\snot in\s|\sin\s)\s*(.*?)\s*", re.DOTALL
+)
+_ITEM = re.compile(rf"\s*({_QUOTED}|[^,]*?)\s*,", re.DOTALL)
+_SECOND_TEST = re.compile(r"[<>]|\s(and|or|&+|\|+)\s.*(=|\sin\s)", re.IGNORECASE)
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -36,30 +43,45 @@ def _parsed(parse: Callable[[Any], Any]) -> Callable[..., Any]:
     def callback(context: click.Context, option: click.Parameter, value: Any) -> Any:
         try:
             return None if value in (None, ()) else parse(value)
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, RecursionError) as error:
             raise click.BadParameter(str(error)) from error
 
     return callback
 
 
+def _is_quoted(text: str) -> bool:
+    return re.fullmatch(_QUOTED, text) is not None
+
+
 def _unquoted(text: str) -> str:
-    text = text.strip()
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+    return text[1:-1].replace(text[0] * 2, text[0]) if _is_quoted(text) else text
 
 
-def _filters(texts: tuple[str, ...]) -> list[tuple[str, str, Any]]:
-    terms = []
-    for text in texts:
-        if not (match := _FILTER.fullmatch(text)):
-            raise ValueError(f"{text!r} is not COLUMN OPERATOR VALUE, such as 'year >= 2024'.")
-        column, test, value = _unquoted(match[1]), match[2].strip(), match[3]
-        if _unquoted(value) == value and re.search(
-            r"[<>]|\s(and|or|&+|\|+)\s.*(=|\sin\s)", value, re.I
-        ):
-            raise ValueError(f"{text!r} isn't one test. Repeat --filter, or quote the value.")
-        values = [_unquoted(item) for item in value.strip("[]()").split(",")]
-        terms.append((column, test, values if test.endswith("in") else _unquoted(value)))
-    return terms
+def _items(text: str) -> list[str]:
+    """What lies between the commas, but for those in quotes. The quotes are kept."""
+    items = _ITEM.findall(f"{text},")
+    if any(item.startswith('"') and not _is_quoted(item) for item in items):
+        raise ValueError(f"{text!r} has a quote that doesn't close before the next comma.")
+    return items
+
+
+def _filter(text: str) -> tuple[str, str, str | list[str]]:
+    match = _FILTER.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text!r} is not COLUMN OPERATOR VALUE, such as 'year >= 2024'.")
+    column, test, value = _unquoted(match[1]), match[2].strip(), match[3]
+    is_list = test.endswith("in")
+    if is_list and value[:1] + value[-1:] in ("()", "[]"):
+        value = value[1:-1]
+    items = _items(value) if is_list else [value]
+    if _SECOND_TEST.search(",".join(item for item in items if not _is_quoted(item))):
+        raise ValueError(f"{text!r} isn't one test. Repeat --filter, or quote the value.")
+    values = [_unquoted(item) for item in items]
+    return column, test, values if is_list else values[0]
+
+
+def _filters(texts: tuple[str, ...]) -> list[tuple[str, str, str | list[str]]]:
+    return [_filter(text) for text in texts]
 
 
 def _json(text: str) -> Any:
@@ -92,7 +114,8 @@ def names(*flags: str, help: str) -> Decorator:
     """An option that takes columns, repeated or with commas between them."""
 
     def split(texts: tuple[str, ...]) -> list[str]:
-        return [name for line in csv.reader(texts) for name in line]
+        lines = (line for text in texts for line in csv.reader(io.StringIO(text, newline="")))
+        return [name for line in lines for name in line]
 
     return click.option(
         *flags, multiple=True, metavar="COLUMNS", callback=_parsed(split), help=help
@@ -131,6 +154,12 @@ running = _together(
         metavar="TEST",
         callback=_parsed(_filters),
         help="Rows to read, such as 'day >= 2024-06-01' or 'site in a,b'. All must hold.",
+    ),
+    click.option(
+        "--copies",
+        type=click.Choice(COPIES),
+        default="error",
+        help="Refuse identical files, skip all but the first, or count each.",
     ),
     click.option("--threads", type=click.IntRange(1), help="By default, all cores."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),

@@ -7,7 +7,8 @@ import numpy as np
 from streamgda.core import limits
 from streamgda.core.moments import Slots
 from streamgda.core.subtraction import not_contained, remaining
-from streamgda.formats.labels import Encoded, Vocabulary
+from streamgda.formats.labels import Encoded
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 
 _PSEUDOCOUNT = 1.0  # Laplace's
@@ -47,12 +48,13 @@ class Categories:
         self, other: "Categories", slots: Slots, classes: int
     ) -> tuple[Vocabulary, Floats]:
         """All levels, and both tables over them. Other's class c is class slots[c] here."""
-        keys = list(other.levels.slots)
-        levels = self.levels.extended(keys, other.levels.type, f"Column {self.name!r}")
+        levels, places = self.levels.extended(
+            list(other.levels.slots), other.levels.type, f"Column {self.name!r}"
+        )
         _check_size(self.name, classes, levels)
         tables = np.zeros((2, classes, len(levels)))
         tables[0, : len(self.counts), : len(self.levels)] = self.counts
-        tables[1][np.ix_(slots[: len(other.counts)], levels.find(keys))] = other.counts
+        tables[1][np.ix_(slots[: len(other.counts)], places)] = other.counts
         return levels, tables
 
     def plus(self, other: "Categories", slots: Slots, classes: int) -> "Categories":

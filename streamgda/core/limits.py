@@ -1,8 +1,8 @@
 """What is refused, before it is allocated."""
 
-import os
 from collections.abc import Collection
 
+from streamgda import machine
 from streamgda.errors import InputError
 
 MOST_CLASSES = 100_000
@@ -12,14 +12,15 @@ SMALLEST_WEIGHT = 1e-100  # Anything lighter counts as 0, since its scatter coul
 SCREENED_ROWS = 2 * MOST_CLASSES
 
 _WORKING_COPIES = 4  # of the statistics: partial sums, their total, and the model's factors
-_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_ONE_SHOT_CLASSES = 100  # for each feature: more can't be told apart from one row each
 
 
 def check_memory(size: int, what: str, remedy: str) -> None:
-    if size * _WORKING_COPIES > _MEMORY:
+    memory = machine.memory()
+    if size * _WORKING_COPIES > memory:
         raise InputError(
             f"{what} take {size / 1e9:,.1f} GB, and fitting needs {_WORKING_COPIES} times that, "
-            f"but this machine has {_MEMORY / 1e9:,.1f} GB of memory. {remedy}"
+            f"but this machine or container has {memory / 1e9:,.1f} GB of memory. {remedy}"
         )
 
 
@@ -40,7 +41,11 @@ def check_distinct(keys: Collection[object], what: str) -> None:
             raise _not_classes(what, len(keys), "a continuous number")
 
 
-def check_repeats(classes: int, rows: float, what: str) -> None:
-    """Refuse a whole source in which hardly any label repeats."""
-    if classes > max(MOST_FRACTIONAL_CLASSES, 0.9 * rows):
-        raise _not_classes(what, classes, "an ID")
+def check_repeats(classes: int, rows: float, features: int, what: str) -> None:
+    """Refuse a whole source in which hardly any label repeats, unless it could be one-shot data."""
+    if classes > max(_ONE_SHOT_CLASSES * features, 0.9 * rows):
+        raise InputError(
+            f"{what} has {classes:,} or more values with about one row each, so it looks like an "
+            "ID, not classes. Choose another column, or bin this one. If they are classes, fit "
+            "them with Stats.update."
+        )

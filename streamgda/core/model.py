@@ -9,17 +9,19 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.core import archive, forms, sampling, scoring, summary, whitening
+from streamgda.core import archive, few_rows, forms, sampling, scoring, summary, whitening
 from streamgda.core.categories import Categories
-from streamgda.core.family import Family
+from streamgda.core.costs import DenseCosts
+from streamgda.core.family import Amounts, Family
 from streamgda.core.fisher import Fisher
 from streamgda.core.forms import Form
+from streamgda.core.ledger import Ledger
 from streamgda.core.scoring import Features
 from streamgda.core.settings import Settings, class_index, resolve_costs, resolve_priors
 from streamgda.core.stats import Stats
 from streamgda.errors import InputError, SeparationWarning, require_count, require_type
 from streamgda.formats.features import Inputs
-from streamgda.formats.labels import Vocabulary
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
 from streamgda.storage.paths import PathLike
@@ -45,7 +47,8 @@ class Model:
         kind: "lda" (pooling 1, shrinkage 0), "qda" (0, 0) or "nb" (0, 1).
         priors: "uniform", a mapping, or a sequence in class order. By default, the class shares.
         pooling: From 0 to 1, in place of the kind's.
-        shrinkage: From 0 to 1 or "auto", which is the default with fewer rows than features.
+        shrinkage: From 0 to 1, or "auto". By default it fades in where the rows are few for the
+            features, and QDA pools its small classes. 0 gives the plain estimate.
         shrink_to: "diagonal", or "identity" for the mean variance times I.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
         n_components: Classify in this many of Fisher's coordinates.
@@ -54,7 +57,6 @@ class Model:
 
     classes: NDArray[Any]  # (K,) sorted
     priors: Floats  # (K,)
-    costs: Floats | None  # (K, K)
     settings: Settings
     inputs: Inputs
     vocabulary: Vocabulary
@@ -80,9 +82,14 @@ class Model:
         asked = Settings(kind, priors, pooling, shrinkage, shrink_to, unbiased, n_components, costs)
         require_type("stats", stats, Stats)
         self._solve(stats.copy(), asked)
-        if self.solved.separating.any():
+        self._warn()
+
+    def _warn(self) -> None:
+        if note := summary.one_row_note(self.family):
+            warnings.warn(note, stacklevel=3)
+        elif self.solved.separating.any():
             note = summary.separation_note(self.inputs.features, self.solved)
-            warnings.warn(note, SeparationWarning, stacklevel=2)
+            warnings.warn(note, SeparationWarning, stacklevel=3)
 
     @classmethod
     def quietly(cls, stats: Stats, **settings: Any) -> "Model":
@@ -91,20 +98,21 @@ class Model:
         model._solve(stats.copy(), Settings(**settings))
         return model
 
-    def _solve(self, stats: Stats, asked: Settings) -> None:
-        priors, costs, n_components = asked.priors, asked.costs, asked.n_components
-        family, (vocabulary, order) = Family(stats, asked), stats.vocabulary.sorted()
+    def _solve(self, stats: Stats, asked: Settings, amounts: Amounts | None = None) -> None:
+        priors, n_components = asked.priors, asked.n_components
+        stats.require("this model", *asked.scatters)
+        family = Family(stats.moments, stats.vocabulary, asked)
+        family = family.with_amounts(amounts or few_rows.choose_amounts(family))
+        vocabulary, order = stats.vocabulary.sorted()
         shares = _frozen(resolve_priors(priors, vocabulary, stats.counts))
-        costs = None if costs is None else _frozen(resolve_costs(costs, vocabulary))
         centre, means = stats.moments.centred_means(order)
         vars(self).update(
             classes=_frozen(vocabulary.to_numpy()),
             priors=shares,
-            costs=costs,
             settings=replace(
                 asked,
                 priors=priors if priors is None or isinstance(priors, str) else shares.tolist(),
-                costs=None if costs is None else costs.tolist(),
+                costs=None if asked.costs is None else resolve_costs(asked.costs, vocabulary),
             ),
             inputs=stats.inputs,
             vocabulary=vocabulary,
@@ -153,14 +161,19 @@ class Model:
         return self._stats.features
 
     @property
-    def pooling(self) -> float:
-        return self.family.pooling
+    def pooling(self) -> float | Floats:
+        """The amount used; (K,) where each class has its own."""
+        return summary.one_or_each(self.family.amounts.pooling)
 
     @property
     def shrinkage(self) -> float | Floats:
-        """The amount used; (K,) where "auto" chose one for each class."""
-        amounts = self.family.shrinkage
-        return amounts.copy() if np.ptp(amounts) else float(amounts[0])
+        """The amount used; (K,) where each class has its own."""
+        return summary.one_or_each(self.family.amounts.shrinkage)
+
+    @cached_property
+    def costs(self) -> Floats | None:
+        """(K, K), true class by predicted."""
+        return None if self.settings.costs is None else _frozen(self.settings.costs.to_matrix())
 
     @property
     def means(self) -> Floats:
@@ -186,7 +199,7 @@ class Model:
         if not self.family.is_shared:
             raise InputError(f'{what} needs a covariance shared by the classes: use kind="lda".')
 
-    def _linear(self, points: Floats, what: str) -> tuple[Floats, Floats]:
+    def linear(self, points: Floats, what: str) -> tuple[Floats, Floats]:
         """Σ⁻¹·p and pᵀ·Σ⁻¹·p for each point."""
         self._require_shared(what)
         factor, kept = self.solved.factors[0], self.solved.kept
@@ -201,18 +214,18 @@ class Model:
     @cached_property
     def coef(self) -> Floats:
         """(K, d) Σ⁻¹·μ_k. The posteriors are softmax(X @ coef.T + intercept)."""
-        return _frozen(self._linear(self.means, "coef")[0])
+        return _frozen(self.linear(self.means, "coef")[0])
 
     @cached_property
     def intercept(self) -> Floats:
         """(K,)."""
-        return _frozen(self.log_priors - self._linear(self.means, "intercept")[1] / 2)
+        return _frozen(self.log_priors - self.linear(self.means, "intercept")[1] / 2)
 
     def boundary(self, a: Any, b: Any) -> tuple[Floats, float]:
         """(w, bias), with P(a | x, a or b) = sigmoid(w·x + bias)."""
         i, j = (class_index(label, self.vocabulary, "boundary") for label in (a, b))
         first, second = self.solved.means[[i, j]]
-        [w], _ = self._linear((first - second)[None], "boundary")
+        [w], _ = self.linear((first - second)[None], "boundary")
         midpoint = self.centre + (first + second) / 2
         return w, float(self.log_priors[i] - self.log_priors[j] - w @ midpoint)
 
@@ -257,8 +270,15 @@ class Model:
         return forms.projection_form(self.centre, self.scalings.T, self.fisher.origin)
 
     @cached_property
-    def cost_form(self) -> Form | None:
-        return None if self.costs is None else forms.cost_form(self.costs)
+    def _cost_form(self) -> Form:
+        return forms.cost_form(self.settings.costs.to_matrix())
+
+    def choose_cheapest(self, proba: Floats, best: NDArray[np.int64]) -> None:
+        """Fill `best` with each row's class of least expected cost."""
+        if isinstance(self.settings.costs, DenseCosts):
+            scoring.cheapest(self._cost_form, proba, best)
+        else:
+            self.settings.costs.risks(proba).argmin(axis=1, out=best)
 
     def refusing_missing(self) -> "Model":
         """This model, except that predicting or transforming an incomplete row is an error."""
@@ -269,7 +289,7 @@ class Model:
 
     def _score(self, X: Any, form: Form, output: int, out: Any) -> Floats:
         is_vector = output == score.LOG_DENSITY
-        plain = out is None and not self.categories and not is_vector
+        plain = out is None and not (self.categories or is_vector or self.inputs.array_columns)
         if plain and (result := scoring.score_small(X, form, output)) is not None:
             return result
 
@@ -285,10 +305,10 @@ class Model:
         """Each row's predicted class, by number, and the BEST, PROBA or LOG_PROBA output."""
         best = np.empty(features.batch.rows, np.int64)
         scores = features.score(self.posterior_form, output, best=best)
-        if self.cost_form:
+        if self.settings.costs:
             same = output == score.PROBA
             proba = scores if same else features.score(self.posterior_form, score.PROBA)
-            scoring.cheapest(self.cost_form, proba, best)
+            self.choose_cheapest(proba, best)
         return best, scores
 
     def predict(self, X: Any, *, out: Any = None) -> NDArray[Any]:
@@ -331,17 +351,26 @@ class Model:
         X = sampling.gaussian_rows(self.solved, self.centre, drawn, random)
         if self.categories:
             X = sampling.with_categories(X, self.inputs, self.categories, drawn, random)
+        else:
+            X = self.inputs.as_array(X)
         return X, self.classes[drawn]
 
     # Files.
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a .gda file, atomically. `overwrite` lets it replace a file of another kind."""
-        archive.write(path, self._stats.contents(vars(self.settings)), overwrite=overwrite)
+        self.save_with(self._stats.ledger.without_paths(), path, overwrite=overwrite)
+
+    def save_with(self, ledger: Ledger, path: PathLike, *, overwrite: bool) -> None:
+        contents = self._stats.contents(archive.Solution(self.settings, self.family.amounts))
+        archive.write(path, contents._replace(ledger=ledger), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
         """Open a .gda file. Bare statistics give LDA, or naive Bayes if they are diagonal."""
         contents = archive.read(path)
-        settings = contents.model or {"kind": DEFAULT_KINDS[contents.scatter]}
-        return cls(Stats.from_contents(contents), **settings)
+        settings, amounts = contents.model or (Settings(DEFAULT_KINDS[contents.scatter]), None)
+        model = object.__new__(cls)
+        model._solve(Stats.from_contents(contents), settings, amounts)
+        model._warn()
+        return model

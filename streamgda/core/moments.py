@@ -216,6 +216,15 @@ class Moments:
             error += (high - (total - before)) + low
         return self.unpack(total + error)
 
+    def pooled_variances(self, slots: Slots) -> Floats:
+        """(d,) within some classes, by maximum likelihood."""
+        squares = self.squares(self.groups(slots))
+        return np.ascontiguousarray(squares.T).sum(axis=1) / self.counts[slots, 0].sum()
+
+    def pooled_covariance(self, slots: Slots) -> Floats:
+        """(d, d), likewise."""
+        return self.total(self.groups(slots)) / self.counts[slots, 0].sum()
+
     def chunks(self, groups: Slots) -> list[Slots]:
         """`groups` in parts whose matrices fit in the cache."""
         step = _CHUNK_VALUES // max(self.width**2, 1) + 1

@@ -11,7 +11,7 @@ from streamgda.errors import InputError
 from streamgda.formats.batch import Batch
 from streamgda.formats.block import Block
 from streamgda.formats.features import Reader
-from streamgda.formats.labels import Encoded, encode, to_text
+from streamgda.formats.labels import Encoded, encode, encode_label, to_text
 from streamgda.formats.numbers import as_numbers
 from streamgda.formats.source import Sizes
 from streamgda.kernels.moments import CLASS, DIAGONAL, POOLED, Floats
@@ -83,7 +83,7 @@ class Rows:
     def __init__(self, batch: Batch, recipe: Recipe) -> None:
         self.batch, self.reader = batch, recipe.reader
         self.block: Block = recipe.reader.block(batch)
-        self.labels: Encoded = encode(batch.column(recipe.label))
+        self.labels: Encoded = encode_label(batch, recipe.label)
         self.weights = read_weights(batch, recipe.weights)
         self.incomplete: dict[str, int] = {}
         self.weightless = 0

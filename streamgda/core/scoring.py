@@ -1,21 +1,23 @@
 """Running a form over batches, and over data in memory on threads."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamgda.core.categories import Categories
 from streamgda.core.forms import Form
 from streamgda.core.rows import SMALLEST_SPLIT_VALUES, reading_sizes
 from streamgda.errors import InputError
-from streamgda.formats.batch import Batch, as_batch
+from streamgda.formats.batch import Batch, Column, as_batch
 from streamgda.formats.block import Block, address
 from streamgda.formats.features import Inputs, Reader
 from streamgda.formats.labels import encode
 from streamgda.kernels.moments import Floats
-from streamgda.kernels.score import BEST, LOG_DENSITY
+from streamgda.kernels.score import BEST, DISTANCES, LOG_DENSITY
 from streamgda.kernels.tiles import OUT_OF_RANGE, TYPES, padded
 from streamgda.threads import ordered_map, thread_count
 
@@ -80,6 +82,18 @@ def _checked(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[
     return out
 
 
+def _overlaps(out: NDArray[Any], column: Column | pa.ChunkedArray) -> bool:
+    if isinstance(column, np.ndarray):
+        # pandas keeps the rows of a vector column as arrays of their own.
+        holds_arrays = column.dtype == object and isinstance(next(column.flat, None), np.ndarray)
+        arrays = list(column.flat) if holds_arrays else [column]
+    else:
+        chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+        buffers = (buffer for chunk in chunks for buffer in chunk.buffers() if buffer)
+        arrays = [np.frombuffer(buffer, np.uint8) for buffer in buffers]
+    return any(np.shares_memory(out, array) for array in arrays if array is not None)
+
+
 def map_rows(
     data: Any,
     inputs: Inputs,
@@ -93,7 +107,7 @@ def map_rows(
     batch = as_batch(data)
     reader = inputs.find_in(batch)
     result = _checked(out, (batch.rows, *like.shape[1:]), like.dtype)
-    if out is not None and isinstance(data, np.ndarray) and np.may_share_memory(data, out):
+    if out is not None and any(_overlaps(out, batch.columns[name]) for name in reader.columns):
         raise InputError("out overlaps X, which would be overwritten while it is read.")
 
     def fill_part(part: Batch) -> None:
@@ -123,3 +137,11 @@ def score_small(data: Any, form: Form, output: int) -> Floats | None:
 
 def cheapest(cost_form: Form, proba: Floats, best: NDArray[np.int64]) -> None:
     cost_form.run(Block.of_matrix(proba), _NO_LEVELS, BEST, proba[:, :0], address(best))
+
+
+def distances_between_means(form: Form, means: Floats) -> Floats:
+    """(len(means), K) for some class means, measured from the form's centre."""
+    centred = replace(form, arrays=form.arrays | {"centre": np.zeros(form.width)})
+    distances = np.empty((len(means), form.classes))
+    centred.run(Block.of_matrix(means), _NO_LEVELS, DISTANCES, distances)
+    return distances

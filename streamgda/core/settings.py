@@ -1,15 +1,18 @@
 """The options that choose a model from the family."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from streamgda.core.costs import Costs, DenseCosts
 from streamgda.errors import InputError, listing, require_choice, require_count
 from streamgda.formats.batch import as_column, is_instance
-from streamgda.formats.labels import Vocabulary, encode
+from streamgda.formats.labels import encode
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 
 CORNERS = {"lda": (1.0, 0.0), "qda": (0.0, 0.0), "nb": (0.0, 1.0)}  # pooling, shrinkage
@@ -70,9 +73,14 @@ class Settings:
 
 def class_index(label: Any, classes: Vocabulary, option: str) -> int:
     """Find a class by its label, or by that label's text."""
-    if isinstance(label, str) and label in (names := classes.to_text()):
-        return names.index(label)
-    keys = [] if isinstance(label, str) else encode(as_column([label], option)).keys
+    if isinstance(label, str) and label in classes.slots_by_text:
+        return classes.slots_by_text[label]
+    if type(label) is int and label in classes.slots:  # quick, for thousands of classes
+        return classes.slots[label]
+    keys: Sequence[Any] = []
+    with suppress(InputError):
+        found = encode(as_column([label], option))
+        keys = classes.matched(found.keys, found.type, option)
     if not keys or keys[0] not in classes.slots:
         known = listing(classes.to_text())
         raise InputError(f"{option} names the unknown class {label!r}. There are {known}.")
@@ -122,20 +130,23 @@ def resolve_priors(priors: Any, classes: Vocabulary, counts: Floats) -> Floats:
     return weights / weights.sum()
 
 
-def resolve_costs(costs: Any, classes: Vocabulary) -> Floats:
-    """(K, K), true class by predicted. A mapping changes some entries of the 0-1 loss."""
+def resolve_costs(costs: Any, classes: Vocabulary) -> Costs:
+    """From a matrix, true class by predicted, or a mapping that changes the 0-1 loss."""
+    if isinstance(costs, Costs) and costs.classes == len(classes):
+        return costs
     if is_instance(costs, "pandas", "DataFrame"):
         costs = costs.to_dict("index")
-    if isinstance(costs, Mapping):
-        table = (1 - np.eye(len(classes))).tolist()
-        for true, row in costs.items():
-            if not _is_keyed(row):
-                raise InputError("costs must be a matrix, or {true: {predicted: cost}}.")
-            line = table[class_index(true, classes, "costs")]
-            for predicted, cost in row.items():
-                line[class_index(predicted, classes, "costs")] = cost
-        costs = table
-    return _floats(costs, "costs", (len(classes), len(classes)))
+    if not isinstance(costs, Mapping):
+        return DenseCosts(_floats(costs, "costs", (len(classes), len(classes))))
+    changes = {}
+    for true, row in costs.items():
+        if not _is_keyed(row):
+            raise InputError("costs must be a matrix, or {true: {predicted: cost}}.")
+        line = class_index(true, classes, "costs")
+        for predicted, cost in row.items():
+            changes[line, class_index(predicted, classes, "costs")] = cost
+    amounts = _floats(list(changes.values()), "costs", (len(changes),)).tolist()
+    return Costs.of_changes(len(classes), dict(zip(changes, amounts, strict=True)))
 
 
 def narrowed(
@@ -146,7 +157,7 @@ def narrowed(
     if not isinstance(options.get("priors"), str | None):
         options["priors"] = resolve_priors(options["priors"], classes, np.ones(len(classes)))[kept]
     if options.get("costs") is not None:
-        options["costs"] = resolve_costs(options["costs"], classes)[np.ix_(kept, kept)]
+        options["costs"] = resolve_costs(options["costs"], classes).among(kept)
     if options.get("n_components") and len(kept) < len(classes):
         options["n_components"] = min(options["n_components"], len(kept) - 1) or None
     return options

@@ -1,11 +1,14 @@
 """Mergeable sufficient statistics."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import wraps
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamgda.core import archive, limits, subtraction
@@ -14,12 +17,30 @@ from streamgda.core.ledger import BLANK, Ledger
 from streamgda.core.moments import MODES, Moments, Slots, check_size
 from streamgda.core.rows import SMALLEST_SPLIT_VALUES, Recipe, Rows, fitting_sizes, reading_sizes
 from streamgda.errors import InputError, listing, require_choice
-from streamgda.formats.batch import LABEL, WEIGHTS, Batch, as_batch, index_columns
+from streamgda.formats.batch import LABEL, WEIGHTS, Batch, as_batch, schema_of
 from streamgda.formats.features import Inputs, as_names, choose_inputs, first_width
-from streamgda.formats.labels import Vocabulary, encode
+from streamgda.formats.labels import encode_label
+from streamgda.formats.metadata import index_columns
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 from streamgda.storage.paths import PathLike
 from streamgda.threads import ordered_map, thread_count
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _locked(
+    method: Callable[Concatenate["Stats", Arguments], Result],
+) -> Callable[Concatenate["Stats", Arguments], Result]:
+    """So that no thread sees, or makes, half of an update."""
+
+    @wraps(method)
+    def locked(self: "Stats", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with self._lock:
+            return method(self, *args, **kwargs)
+
+    return locked
 
 
 class Stats:
@@ -27,7 +48,8 @@ class Stats:
 
     `scatter` is "class", which serves every model in O(K·d²) memory, "pooled" for LDA in
     O(d² + K·d), or "diagonal" for naive Bayes in O(K·d). `categorical` names columns whose values
-    are counted instead. Results don't depend on how rows are chunked, ordered or merged.
+    are counted instead. Results don't depend on how rows are chunked, ordered or merged. Several
+    threads may update one `Stats`.
     """
 
     def __init__(self, scatter: str = "class", *, categorical: Sequence[str] | None = None) -> None:
@@ -39,6 +61,7 @@ class Stats:
         self.categories: tuple[Categories, ...] = ()
         self.ledger: Ledger = BLANK
         self._shared = False  # whether a copy uses the same moments
+        self._lock = threading.RLock()
 
     @classmethod
     def blank(cls, scatter: str, inputs: Inputs) -> "Stats":
@@ -51,12 +74,20 @@ class Stats:
 
     def copy(self) -> Self:
         """An independent copy, which costs nothing until either one changes."""
-        self._shared = True
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__setstate__(self.__getstate__())
         return twin
 
     __copy__ = copy
+
+    @_locked
+    def __getstate__(self) -> dict[str, Any]:
+        self._shared = True
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        vars(self).setdefault("_lock", threading.RLock())
 
     # What they say.
 
@@ -76,16 +107,19 @@ class Stats:
         return np.array(self.inputs.features, object)
 
     @property
+    @_locked
     def counts(self) -> Floats:
         """(K,) rows in each class, or their total weight."""
         return self.moments.counts[self.order, 0]
 
     @property
+    @_locked
     def rows(self) -> int:
         """How many rows went in, whatever their weights."""
         return int(self.moments.counts[:, 2].sum())
 
     @property
+    @_locked
     def means(self) -> Floats:
         """(K, d)."""
         return self.moments.means[self.order, 0, : self.moments.width]
@@ -100,17 +134,19 @@ class Stats:
                 f'with scatter="{scatters[0]}" (--scatter {scatters[0]}).'
             )
 
+    @_locked
     def variances(self) -> Floats:
         """(d,) pooled within-class variances."""
         self.require("the variances")
-        squares = self.moments.squares(self.moments.groups(self.order))
-        return np.ascontiguousarray(squares.T).sum(axis=1) / self.counts.sum()
+        return self.moments.pooled_variances(self.order)
 
+    @_locked
     def covariance(self) -> Floats:
         """(d, d) pooled within-class covariance, by maximum likelihood."""
         self.require("the pooled covariance", "pooled", "class")
-        return self.moments.total(self.moments.groups(self.order)) / self.counts.sum()
+        return self.moments.pooled_covariance(self.order)
 
+    @_locked
     def class_covariances(self) -> Floats:
         """(K, d, d), by maximum likelihood."""
         self.require("each class's covariance", "class")
@@ -118,6 +154,7 @@ class Stats:
         matrices /= self.counts[:, None, None]
         return matrices
 
+    @_locked
     def class_variances(self) -> Floats:
         """(K, d), by maximum likelihood."""
         self.require("each class's variances", "diagonal", "class")
@@ -151,17 +188,20 @@ class Stats:
         weights = None if weights is None else batch.include(WEIGHTS, weights)
         if not batch.rows:
             return self
-        target = self if self.inputs.names else self._first_of(X, batch, label, weights)
-        recipe = Recipe(target.inputs.find_in(batch), label, weights, missing == "drop")
-        if batch.rows * len(target.inputs.names) > SMALLEST_SPLIT_VALUES:
-            target += target._gather(batch, recipe, thread_count(threads))
-        else:
-            rows = Rows(batch, recipe)
-            if fault := rows.first_fault():
-                raise fault
-            target.add(rows)
-        if target is not self:
-            vars(self).update(vars(target))
+        with self._lock:
+            target = self if self.inputs.names else self._first_of(X, batch, label, weights)
+            recipe = Recipe(target.inputs.find_in(batch), label, weights, missing == "drop")
+            if batch.rows * len(target.inputs.names) > SMALLEST_SPLIT_VALUES:
+                target += target._gather(batch, recipe, thread_count(threads))
+            else:
+                rows = Rows(batch, recipe)
+                if fault := rows.first_fault():
+                    raise fault
+                target.add(rows)
+            if not target.ledger.has_unrecorded_rows:
+                target.ledger += Ledger(has_unrecorded_rows=True)
+            if target is not self:
+                self.__setstate__(target.__getstate__() | {"_shared": False})
         return self
 
     def _first_of(self, X: Any, batch: Batch, label: str, weights: str | None) -> "Stats":
@@ -170,7 +210,7 @@ class Stats:
             lambda name: first_width([batch], name),
             categorical=self.inputs.categorical,
             roles={label: "label", weights or WEIGHTS: "weights"},
-            reserved=index_columns(batch.columns, X),
+            reserved=index_columns(batch.columns, schema_of(X)),
         )
         stats = Stats.blank(self.scatter, inputs)
         stats.ledger = Ledger(left_out=left_out) if left_out else BLANK
@@ -179,7 +219,7 @@ class Stats:
     def _gather(self, batch: Batch, recipe: Recipe, threads: int) -> "Stats":
         """The statistics of a large batch alone."""
         mode, width = self.moments.mode, self.moments.width
-        seen = encode(batch.head(limits.SCREENED_ROWS).column(recipe.label)).keys
+        seen = encode_label(batch.head(limits.SCREENED_ROWS), recipe.label).keys
         limits.check_distinct(seen, "The label")
         check_size(mode, width, len(seen))
         sizes = fitting_sizes(
@@ -195,29 +235,45 @@ class Stats:
             total += part
         return total
 
-    def _admit(self, keys: Sequence[Any], kind: Any, tables: Iterable[Categories]) -> Slots:
-        """Make room for classes and add their categorical counts, or raise and change nothing."""
-        vocabulary, moments = self.vocabulary.extended(keys, kind, "The label"), self.moments
-        slots, room = vocabulary.find(keys), len(moments.counts)
+    def _join(
+        self,
+        keys: Sequence[Any],
+        kind: pa.DataType,
+        tables: Iterable[Categories],
+        add_moments: Callable[[Moments, Slots], None],
+    ) -> None:
+        """Take in some classes, or raise and change nothing."""
+        vocabulary, slots = self.vocabulary.extended(keys, kind, "The label")
+        moments, categories = self.moments, self.categories
+        room = len(moments.counts)
         if len(vocabulary) > room:
             limits.check_distinct(vocabulary.slots, "The label")
             check_size(moments.mode, moments.width, len(vocabulary))
             room = max(len(vocabulary), room + room // 2)
         if self._shared or room > len(moments.counts):
             moments = moments.with_room(room, len(self.vocabulary))
-        if self.categories:
-            pairs = zip(self.categories, tables, strict=True)
-            self.categories = tuple(a.plus(b, slots, len(vocabulary)) for a, b in pairs)
-        self.vocabulary, self.moments, self._shared = vocabulary, moments, False
-        return slots
+        if categories:
+            pairs = zip(categories, tables, strict=True)
+            categories = tuple(mine.plus(new, slots, len(vocabulary)) for mine, new in pairs)
+        rows_before = moments.counts[slots[0], 2]
+        try:
+            add_moments(moments, slots)
+        finally:  # An interrupt may come while the kernel compiles, or just as it returns.
+            if moments.counts[slots[0], 2] != rows_before:
+                vars(self).update(
+                    vocabulary=vocabulary, moments=moments, categories=categories, _shared=False
+                )
 
     def add(self, rows: Rows, threads: int = 1) -> None:
         """Add prepared rows. An unsound value raises, and leaves the statistics spoilt."""
         labels = rows.labels
-        if labels.keys:
-            slots = self._admit(labels.keys, labels.type, rows.categories())
-            if not self.moments.add_rows(rows.block, labels.codes, slots, rows.weights, threads):
+
+        def add_rows(moments: Moments, slots: Slots) -> None:
+            if not moments.add_rows(rows.block, labels.codes, slots, rows.weights, threads):
                 raise rows.first_fault() or InputError("The weights overflow. Rescale them.")
+
+        if labels.keys:
+            self._join(labels.keys, labels.type, rows.categories(), add_rows)
         if labels.unlabelled or rows.incomplete or rows.weightless:
             self.ledger += Ledger(
                 unlabelled=labels.unlabelled, weightless=rows.weightless, incomplete=rows.incomplete
@@ -246,15 +302,20 @@ class Stats:
     def __iadd__(self, other: "Stats") -> Self:
         if not isinstance(other, Stats):
             return NotImplemented
-        other = self._matching(other.copy() if other is self else other)
-        ledger = self.ledger + other.ledger
-        if not self.vocabulary and other.inputs.names:
-            vars(self).update(vars(other.copy()))
-        elif other.vocabulary:
-            keys = list(other.vocabulary.slots)
-            slots = self._admit(keys, other.vocabulary.type, other.categories)
-            self.moments.merge(other.moments, slots)
-        self.ledger = ledger
+        added = other.copy()
+        with self._lock:
+            added = self._matching(added)
+            ledger = self.ledger + added.ledger
+            if not self.vocabulary and added.inputs.names:
+                self.__setstate__(added.__getstate__())
+            elif added.vocabulary:
+                self._join(
+                    list(added.vocabulary.slots),
+                    added.vocabulary.type,
+                    added.categories,
+                    lambda moments, slots: moments.merge(added.moments, slots),
+                )
+            self.ledger = ledger
         return self
 
     def __add__(self, other: "Stats") -> "Stats":
@@ -277,11 +338,16 @@ class Stats:
         """With the rows of `other` taken out. Accuracy falls as less remains."""
         if not isinstance(other, Stats):
             return NotImplemented
-        other, left = self._matching(other), self._cut_to(np.arange(len(self.vocabulary)))
+        whole = self.copy()
+        other = whole._matching(other.copy())
+        left = whole._cut_to(np.arange(len(whole.vocabulary)))
         left.ledger -= other.ledger
         if not other.vocabulary:
             return left
-        slots = left.vocabulary.find(list(other.vocabulary.slots))
+        keys = list(other.vocabulary.slots)
+        slots = left.vocabulary.find(
+            left.vocabulary.matched(keys, other.vocabulary.type, "The label")
+        )
         if (slots < 0).any():
             stranger = other.vocabulary.to_text()[np.argmin(slots)]
             raise subtraction.not_contained(f"a negative count for class {stranger!r}")
@@ -291,6 +357,7 @@ class Stats:
         left.categories = tuple(a.minus(b, slots, len(names)) for a, b in pairs)
         return left._cut_to(np.flatnonzero(kept))
 
+    @_locked
     def decay(self, factor: float) -> "Stats":
         """With every row's weight times `factor`, so that later rows count for more."""
         if not (isinstance(factor, Real) and 0 <= float(factor) <= 1):
@@ -301,8 +368,10 @@ class Stats:
             sums *= factor
         faded.moments.counts[:, 3] *= factor**2
         faded.categories = tuple(replace(t, counts=t.counts * factor) for t in faded.categories)
+        faded.ledger = faded.ledger.decayed(float(factor))
         return faded
 
+    @_locked
     def select(self, features: Sequence[str]) -> "Stats":
         """Cut to some features, in the order given. A list column's name stands for all of it."""
         inputs = self.inputs.select(as_names(features))
@@ -320,7 +389,7 @@ class Stats:
 
     # Files.
 
-    def contents(self, model: Mapping[str, Any] | None = None) -> archive.Contents:
+    def contents(self, model: archive.Solution | None = None) -> archive.Contents:
         parts = self.inputs, self.vocabulary, self.moments, self.categories, self.ledger
         return archive.Contents(self.scatter, *parts, model)
 
@@ -334,7 +403,7 @@ class Stats:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a .gda file, atomically. `overwrite` lets it replace a file of another kind."""
-        archive.write(path, self.contents(), overwrite=overwrite)
+        archive.write(path, self.copy().contents(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

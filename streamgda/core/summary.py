@@ -1,7 +1,7 @@
 """What a model was fitted on and what was done to it, as JSON and as text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, groupby
 from typing import Any
 
@@ -20,14 +20,48 @@ from streamgda.kernels.moments import Floats
 _NAMES = {"lda": "LDA", "qda": "QDA", "nb": "naive Bayes"}
 
 
-def title(pooling: float, shrinkage: Any) -> str:
+def one_or_each(amounts: Floats) -> float | Floats:
+    return amounts.copy() if np.ptp(amounts) else float(amounts[0])
+
+
+def _span(amounts: Any) -> str:
+    low, high = f"{np.min(amounts):.3g}", f"{np.max(amounts):.3g}"
+    return low if low == high else f"{low} to {high}"
+
+
+def title(pooling: Any, shrinkage: Any) -> str:
     """Named for what the model is, whichever corner it started from."""
-    low, high = np.min(shrinkage), np.max(shrinkage)
-    kind = "lda" if pooling == 1 else "nb" if low == 1 else "qda"
-    if low == high and (pooling, low) == CORNERS[kind]:
+    kind = "lda" if np.min(pooling) == 1 else "nb" if np.min(shrinkage) == 1 else "qda"
+    corner_pooling, corner_shrinkage = CORNERS[kind]
+    if np.all(np.equal(pooling, corner_pooling)) and np.all(np.equal(shrinkage, corner_shrinkage)):
         return _NAMES[kind]
-    amount = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
-    return f"{_NAMES[kind]} with pooling {pooling:.3g} and shrinkage {amount}"
+    return f"{_NAMES[kind]} with pooling {_span(pooling)} and shrinkage {_span(shrinkage)}"
+
+
+def one_row_note(family: Family) -> str | None:
+    if len(family.rows) == 1 or family.rows.max() > 1 or not family.moments.width:
+        return None
+    return (
+        "Every class has one row, so nothing shows how a class varies, and the nearest row "
+        "decides. Add rows, or choose another label if this one is an ID."
+    )
+
+
+def _few_rows_note(family: Family, classes: Sequence[str]) -> str:
+    amounts, features = family.amounts, np.count_nonzero(family.variances)
+    done = []
+    if family.settings.pooling is None and not family.is_shared and amounts.pooling.any():
+        pooled = amounts.pooling > 0
+        names = listing(compress(classes, pooled))
+        done.append(f"{names} are pooled by {_span(amounts.pooling[pooled])}")
+    if amounts.pooled_shrinkage:
+        done.append(f"the pooled covariance is shrunk by {amounts.pooled_shrinkage:.3g}")
+    if amounts.shrinkage.any():
+        done.append(f"shrinkage is automatic, at {_span(amounts.shrinkage)}")
+    return (
+        f"The rows are few for {features:,} features, so {', and '.join(done)}. shrinkage=0 gives "
+        "the plain maximum-likelihood model."
+    )
 
 
 def separation_note(features: Sequence[str], solved: Whitening) -> str:
@@ -39,14 +73,19 @@ def separation_note(features: Sequence[str], solved: Whitening) -> str:
 
 def _notes(stats: Stats, family: Family, solved: Whitening) -> list[str]:
     features, notes = stats.inputs.features, []
-    if family.is_scarce:
-        notes.append("There are fewer rows than features plus classes, so shrinkage is automatic.")
+    if one_row := one_row_note(family):
+        notes.append(one_row)
+    elif family.amounts.is_for_few_rows:
+        notes.append(_few_rows_note(family, stats.vocabulary.sorted()[0].to_text()))
+    if family.amounts.borrows_spread:
+        columns = listing(compress(features, family.borrowable_variances))
+        notes.append(f"Without spread in any class, so given that of the class means: {columns}.")
     if solved.constant.any():
         notes.append(f"Constant, so ignored: {listing(compress(features, solved.constant), 50)}.")
     if redundant := np.count_nonzero(~solved.kept) - np.count_nonzero(solved.constant):
         columns = listing(compress(features, solved.collinear), 50)
         notes.append(f"Collinear, so {redundant} redundant direction(s) are ignored: {columns}.")
-    if solved.separating.any():
+    if solved.separating.any() and not one_row:
         notes.append(separation_note(features, solved))
     if solved.filled.any():
         classes = listing(compress(stats.vocabulary.sorted()[0].to_text(), solved.filled))
@@ -74,24 +113,26 @@ def describe(
     priors: Floats,
     fisher: Fisher | None,
 ) -> dict[str, Any]:
-    ledger, amounts = stats.ledger, family.shrinkage
+    ledger, amounts = stats.ledger, family.amounts
     return {
         "kind": settings.kind,
-        "pooling": family.pooling,
-        "shrinkage": amounts.tolist() if np.ptp(amounts) else float(amounts[0]),
+        "pooling": np.asarray(one_or_each(amounts.pooling)).tolist(),
+        "shrinkage": np.asarray(one_or_each(amounts.shrinkage)).tolist(),
+        "pooled_shrinkage": amounts.pooled_shrinkage,
         "shrink_to": settings.shrink_to,
         "unbiased": settings.unbiased,
         "n_components": settings.n_components,
-        "costs": settings.costs,
+        "costs": settings.costs and settings.costs.to_json(),
         "scatter": stats.scatter,
         "label": ledger.label,
         "files": len(ledger.files),
+        "passed_over": dict(ledger.passed_over),
         "rows": stats.rows,
         "unlabelled_rows": ledger.unlabelled,
         "weightless_rows": ledger.weightless,
         "incomplete_rows": dict(sorted(ledger.incomplete.items())),
         "classes": [to_json(label) for label in stats.classes],
-        "counts": [int(count) if count.is_integer() else count for count in stats.counts.tolist()],
+        "counts": list(map(text.count, stats.counts.tolist())),
         "priors": priors.tolist(),
         "features": list(stats.inputs.features),
         "categorical": list(stats.inputs.categorical),
@@ -112,12 +153,18 @@ def _abridged(names: Sequence[str]) -> str:
     return text.printable(", ".join(parts))
 
 
+def _by_reason(reasons: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
+    names = defaultdict(list)
+    for name, reason in reasons.items():
+        names[text.printable(reason)].append(name)
+    yield from names.items()
+
+
 def left_out_lines(facts: dict[str, Any]) -> list[str]:
-    """Every column and row that wasn't used."""
-    by_reason = defaultdict(list)
-    for name, reason in facts["left_out"].items():
-        by_reason[reason].append(name)
-    lines = [f"Left out, {text.printable(why)}: {_abridged(v)}" for why, v in by_reason.items()]
+    """Every column, file and row that wasn't used."""
+    lines = [f"Left out, {why}: {_abridged(names)}" for why, names in _by_reason(facts["left_out"])]
+    for reason, names in _by_reason(facts["passed_over"]):
+        lines.append(f"Passed over, {reason}: {listing(names, 20)}")
     if facts["unlabelled_rows"]:
         lines.append(f"Skipped {facts['unlabelled_rows']:,} unlabelled rows.")
     if facts["weightless_rows"]:

@@ -193,15 +193,16 @@ def _whiten_classes(family: Family, pooled: Whitening, rank: int) -> Whitening:
         np.empty((classes, width, width)), np.empty(classes), pooled.kept, pooled.means,
         pooled.scale, pooled.constant, pooled.separating, pooled.collinear,
     )  # fmt: skip
+    noise = family.noise
     for chunk in family.chunks():
         covariances, regular = family.covariances(chunk), np.zeros(len(chunk), bool)
         if rank == width:
-            factors, regular = _factor_if_regular(covariances, family.noise[chunk])
+            factors, regular = _factor_if_regular(covariances, noise[chunk])
             whitening.factors[chunk] = factors
             logs = np.log(diagonals(factors)[regular])
             whitening.log_determinants[chunk[regular]] = -2 * logs.sum(axis=1)
         for k, covariance in zip(chunk[~regular], covariances[~regular], strict=True):
-            axes, variances, empty = _whiten_class(covariance, family.noise[k], shared[:rank])
+            axes, variances, empty = _whiten_class(covariance, noise[k], shared[:rank])
             own = axes @ shared[:rank] / np.sqrt(variances)[:, None]
             whitening.factors[k] = np.vstack([own, shared[rank:]])
             whitening.log_determinants[k] = shared_log_determinant + np.log(variances).sum()

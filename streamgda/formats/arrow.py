@@ -5,6 +5,7 @@ pyarrow's own conversions import pandas, which takes longer than fitting a small
 
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -31,11 +32,26 @@ def value_type(kind: pa.DataType) -> pa.DataType:
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
     """Polars nests string views, from which Arrow can't take rows."""
+
+    def plain(field: pa.Field) -> pa.Field:
+        return field.with_type(_without_views(field.type))
+
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+        return pa.struct([plain(field) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(plain(kind.key_field), plain(kind.item_field), kind.keys_sorted)
     if pa.types.is_large_list(kind):
-        return pa.large_list(kind.value_field.with_type(_without_views(kind.value_type)))
-    return value_type(kind) if kind in (pa.string_view(), pa.binary_view()) else kind
+        return pa.large_list(plain(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(plain(kind.value_field), getattr(kind, "list_size", -1))
+    inner = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return value_type(kind) if inner in (pa.string_view(), pa.binary_view()) else kind
+
+
+def storage_type(kind: pa.DataType) -> pa.DataType:
+    """What Arrow computes on: bytes for a UUID, and text for JSON."""
+    kind = value_type(kind)
+    return value_type(kind.storage_type) if isinstance(kind, pa.BaseExtensionType) else kind
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -89,6 +105,19 @@ def text_array(values: Sequence[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def uuid_array(values: Sequence[UUID]) -> pa.Array:
+    data = pa.py_buffer(b"".join(value.bytes for value in values))
+    return pa.Array.from_buffers(pa.binary(16), len(values), [None, data]).cast(pa.uuid())
+
+
+def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The values as another type. A short dictionary is converted before it is spread out."""
+    if pa.types.is_dictionary(array.type) and len(array.dictionary) == 1:
+        return cast(array.dictionary, kind).take(array.indices)
+    array = decoded(array)
+    return array if array.type == kind else array.cast(kind)
 
 
 def decoded(array: pa.Array) -> pa.Array:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamgda.errors import InputError, listing, no_such_column
-from streamgda.formats import arrow
+from streamgda.formats import arrow, polars
+from streamgda.formats.metadata import class_label_columns
 
 Column: TypeAlias = NDArray[Any] | pa.Array
 _ARROW_TABLES: tuple[Any, ...] = (pa.Table, pa.RecordBatch)
@@ -31,6 +33,7 @@ class Batch:
     offset: int = 0  # the number, within the origin, of the columns' first row
     before: int = 0  # the rows of the source that precede the origin
     chosen: NDArray[np.intp] | None = field(default=None, repr=False)  # if not all rows from start
+    class_labels: frozenset[str] = frozenset()  # columns in which -1 is no label
 
     def column(self, name: str) -> Column:
         values = self.columns[name]
@@ -51,9 +54,8 @@ class Batch:
         try:
             if isinstance(values, np.ndarray):
                 values = pa.array(values, from_pandas=values.dtype == object)
-            array = arrow.decoded(values)
-            return array if array.type == kind else array.cast(kind)
-        except (pa.ArrowException, OverflowError) as error:
+            return arrow.cast(values, kind)
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise InputError(
                 f"{self.origin}: column {name!r} can't be held as {kind}, its type elsewhere "
                 f"({error}). Give it one type."
@@ -101,10 +103,10 @@ class Batch:
 
     def include(self, name: str, values: Any) -> str:
         """Add a vector as column `name`, unless it names a column. Returns the column's name."""
-        if isinstance(values, str):
-            if values not in self.columns:
-                raise no_such_column(values, self.columns, self.origin)
-            return values
+        if (named := column_name(values)) is not None:
+            if named not in self.columns:
+                raise no_such_column(named, self.columns, self.origin)
+            return named
         column = as_column(values, name[1:])
         if len(column) != self.rows:
             raise InputError(
@@ -113,6 +115,13 @@ class Batch:
             )
         self.columns = {**self.columns, name: column}
         return name
+
+
+def column_name(given: object) -> str | None:
+    """The column that an option names, or None if it holds values. pandas allows whole numbers."""
+    if isinstance(given, np.ndarray):
+        return None
+    return str(given) if isinstance(given, str | Integral) else None
 
 
 def _type_of(values: Column | pa.ChunkedArray) -> pa.DataType:
@@ -128,7 +137,7 @@ def _type_of(values: Column | pa.ChunkedArray) -> pa.DataType:
         parts = (values[i : i + 256] for i in range(0, len(values), 256))
         kinds = (pa.array(part, from_pandas=True).type for part in parts)
         return next((kind for kind in kinds if kind != pa.null()), pa.null())
-    except pa.ArrowException:
+    except (pa.ArrowException, OverflowError, UnicodeError):
         return pa.binary()  # Neither numbers nor labels: the column can only be left out.
 
 
@@ -184,19 +193,14 @@ def named_columns(names: Iterable[str], columns: Iterable[Any], origin: str) -> 
     return named
 
 
-def index_columns(names: Iterable[str], holder: object) -> dict[str, str]:
-    """Columns that are a saved pandas index, by their names or by an Arrow `holder`'s metadata."""
-    schema = holder.schema if isinstance(holder, _ARROW_TABLES) else holder
-    metadata = schema.pandas_metadata if isinstance(schema, pa.Schema) else None
-    saved, prefixes = (
-        (metadata or {}).get("index_columns", ()),
-        ("__index_level_", "__null_dask_index"),
-    )
-    return {name: "pandas index" for name in names if name in saved or name.startswith(prefixes)}
+def schema_of(data: object) -> pa.Schema | None:
+    return data.schema if isinstance(data, _ARROW_TABLES) else None
 
 
 def table_batch(table: pa.Table | pa.RecordBatch, origin: str = "The input") -> Batch:
-    return Batch(named_columns(table.schema.names, table.columns, origin), len(table), 0, origin)
+    schema = table.schema
+    columns = named_columns(schema.names, table.columns, origin)
+    return Batch(columns, len(table), origin=origin, class_labels=class_label_columns(schema))
 
 
 def as_batch(data: Any) -> Batch:
@@ -207,6 +211,8 @@ def as_batch(data: Any) -> Batch:
             return Batch(named_columns(map(str, data.columns), columns, "The input"), len(data))
         if isinstance(data, _ARROW_TABLES):
             return table_batch(data)
+        if is_instance(data, "polars", "DataFrame"):
+            return table_batch(polars.to_table(data))
         if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
             return table_batch(pa.RecordBatchReader.from_stream(data).read_all())
         if hasattr(data, "toarray"):

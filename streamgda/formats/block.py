@@ -47,5 +47,8 @@ class Block:
 
 def column_lines(values: NDArray[Any], elements: Sequence[int]) -> list[tuple[int, int, int, int]]:
     """Layout lines for a vector, or for some columns of a matrix."""
+    width = values.shape[1] if values.ndim == 2 else 1
+    if not all(0 <= j < width for j in elements):
+        raise IndexError("An element lies outside its vector.")
     start, code, step = address(values), tiles.TYPES[values.dtype], values.strides[0]
     return [(start + j * values.strides[-1], code, step, 0) for j in elements]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamgda.errors import InputError, listing, no_such_column
 from streamgda.formats import arrow
-from streamgda.formats.batch import MATRIX, Batch, Column
+from streamgda.formats.batch import MATRIX, Batch, Column, column_name
 from streamgda.formats.block import Block, column_lines
 from streamgda.formats.numbers import (
     as_matrix,
@@ -66,16 +66,32 @@ class Inputs:
     names: tuple[str, ...]  # in the order of an array's columns
     categorical: tuple[str, ...] = ()
     widths: Mapping[str, int] = field(default_factory=dict)  # of vector columns
+    spark_vectors: frozenset[str] = frozenset()  # those of them that are Spark's structs
 
     @cached_property
     def features(self) -> tuple[str, ...]:
         """The Gaussian ones."""
-        return tuple(name for name in self.names if name not in self.categorical)
+        counted = set(self.categorical)
+        return tuple(name for name in self.names if name not in counted)
+
+    @cached_property
+    def array_columns(self) -> list[int] | None:
+        """Where each input lies in an array, if these are all of one's columns in another order."""
+        if self.widths.get(MATRIX) != len(self.names):
+            return None
+        columns = {Address(MATRIX, j).name: j for j in range(len(self.names))}
+        if self.names == tuple(columns) or columns.keys() != set(self.names):
+            return None
+        return [columns[name] for name in self.names]
+
+    def as_array(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Rows whose columns follow `names`, as an array that `positional` reads."""
+        return rows if self.array_columns is None else rows[:, np.argsort(self.array_columns)]
 
     @cached_property
     def positional(self) -> "Reader":
         """The reader for an array that has just these columns."""
-        addresses = [Address(MATRIX, j) for j in range(len(self.names))]
+        addresses = [Address(MATRIX, j) for j in self.array_columns or range(len(self.names))]
         return Reader(self, addresses, {MATRIX: len(addresses)})
 
     def select(self, names: Sequence[str]) -> "Inputs":
@@ -90,7 +106,7 @@ class Inputs:
         if not chosen or len(set(chosen)) < len(chosen):
             raise InputError("Select at least one feature, and each only once.")
         categorical = tuple(name for name in chosen if name in self.categorical)
-        return Inputs(tuple(chosen), categorical, self.widths)
+        return replace(self, names=tuple(chosen), categorical=categorical)
 
     def find(self, types: Types, place: str = "The input") -> "Reader":
         """Match by name, or by position in an array."""
@@ -125,15 +141,24 @@ class Reader:
         self._categorical = [where[name] for name in inputs.categorical]
         self.columns = list(dict.fromkeys(address.column for address in addresses))
         for column, element in addresses:
-            if element is not None and column not in widths:  # It was flat columns when fitted.
+            if element is None:
+                continue
+            if column not in widths:  # It was flat columns when fitted.
                 self._widths[column] = max(self._widths.get(column, 0), element + 1)
+            elif element >= widths[column]:
+                raise InputError(
+                    f"There is no column {Address(column, element).name!r}, and the vector of "
+                    f"that name has only {widths[column]} elements. Give the columns that were "
+                    "fitted."
+                )
         self._runs = [
             (column, [address.element for address in run])
             for column, run in groupby(self._features, key=lambda address: address.column)
         ]
-        self._is_one_vector = len(self._runs) == 1 and self._runs[0][1] == list(
-            range(self._widths.get(self._runs[0][0], 0))
-        )
+        self._is_one_vector = len(self._runs) == 1 and self._is_whole(*self._runs[0])
+
+    def _is_whole(self, column: str, elements: list[int | None]) -> bool:
+        return len(elements) == self._widths.get(column) and elements == list(range(len(elements)))
 
     @property
     def values_per_row(self) -> int:
@@ -144,6 +169,9 @@ class Reader:
         for column in self.columns:
             if column not in types:
                 raise no_such_column(column, types, place)
+        for column, element in self._categorical:
+            if element is not None and not is_vector(types[column]) and types[column] != pa.null():
+                raise not_numeric(column, types[column], place)
         for column, elements in self._runs:
             fits = arrow.is_number if elements[0] is None else is_vector
             if not fits(types[column]) and types[column] != pa.null():
@@ -164,6 +192,8 @@ class Reader:
         for column, elements in self._runs:
             if elements[0] is None:
                 values = batch.column(column)
+                if len(values) != batch.rows:
+                    raise InputError(f"{batch.origin}: column {column!r} lacks some of its rows.")
                 if line := _plain_line(values):
                     lines.append(line)
                 else:
@@ -225,7 +255,9 @@ def first_width(batches: Iterable[Batch], column: str) -> int:
 
 
 def as_names(names: str | Sequence[str] | None) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
+    if names is None:
+        return []
+    return [str(names)] if column_name(names) is not None else list(map(str, names))
 
 
 def choose_inputs(
@@ -267,7 +299,12 @@ def choose_inputs(
                 raise InputError(f"There is no {name!r}: the column has {widths[column]} elements.")
         whole_vector = element is None and column in widths
         elements = range(widths[column]) if whole_vector else [element]
-        found |= {Address(column, j).name: column for j in elements}
+        for address in (Address(column, j) for j in elements):
+            if found.setdefault(address.name, column) != column:
+                raise InputError(
+                    f"{address.name!r} names both a column and an element of a vector. Rename or "
+                    "exclude one of them."
+                )
     chosen = tuple(name for name in found if name not in exclude)
     if len(chosen) == widths.get(MATRIX):  # A whole array is matched by position from now on.
         chosen = tuple(Address(MATRIX, j).name for j in range(len(chosen)))
@@ -285,4 +322,6 @@ def choose_inputs(
             "There are no features to fit. Name some in features= or categorical=; the columns "
             f"left out are {listing(left_out) or 'none'}."
         )
-    return Inputs(chosen, tuple(name for name in chosen if name in categorical), widths), left_out
+    counted = tuple(name for name in chosen if name in categorical)
+    spark_vectors = frozenset(name for name in widths if pa.types.is_struct(types[name]))
+    return Inputs(chosen, counted, widths, spark_vectors), left_out

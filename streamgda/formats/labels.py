@@ -4,9 +4,9 @@ A label's *key* is a hashable Python value, the same whichever library held it, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamgda.errors import InputError
 from streamgda.formats import arrow
-from streamgda.formats.batch import Column
+from streamgda.formats.batch import Batch, Column
 from streamgda.formats.block import address
 from streamgda.kernels.factorize import factorize
 
@@ -73,7 +73,10 @@ def _temporal_dtype(kind: pa.DataType) -> np.dtype[Any] | None:
 def keys_of(array: pa.Array) -> list[Any]:
     """The key of each value."""
     if (dtype := _temporal_dtype(array.type)) is None:
-        return list(array.to_pylist())
+        try:
+            return list(array.to_pylist())
+        except UnicodeDecodeError as error:
+            raise _not_utf8(error) from None
     ticks = array.cast(pa.date32()).view(pa.int32()) if dtype == "M8[D]" else array.view(pa.int64())
     return list(np.array(ticks.to_pylist(), dtype))
 
@@ -90,6 +93,13 @@ def _unusable(kind: object) -> InputError:
     return InputError(
         f"Values of type {kind} can't be labels or categories. Use one of text, numbers, booleans "
         "or dates throughout."
+    )
+
+
+def _not_utf8(error: UnicodeDecodeError | UnicodeEncodeError) -> InputError:
+    return InputError(
+        f"The label or category {error.object[:80]!r} isn't UTF-8. Decode it with the right "
+        "encoding, or store it as bytes."
     )
 
 
@@ -117,6 +127,11 @@ def _encode_arrow(array: pa.Array) -> Encoded:
         return _where_valid(arrow.view(array), arrow.validity(array))
     if array.type == pa.null():
         return Encoded([], pa.null(), np.full(len(array), -1, np.int32), len(array))
+    if array.type == pa.uuid():
+        stored = _encode_arrow(array.storage)
+        return stored._replace(keys=[UUID(bytes=key) for key in stored.keys], type=array.type)
+    if isinstance(array.type, pa.JsonType):
+        return _encode_arrow(array.storage)
     if not pa.types.is_dictionary(array.type):
         try:
             array = array.dictionary_encode()
@@ -135,14 +150,34 @@ def encode(column: Column) -> Encoded:
         column = column.astype(object)
     distinct, codes = _distinct(column)
     if column.dtype != object:
+        if column.dtype.kind == "U":
+            _require_utf8(distinct.tolist())
         keys = list(distinct) if column.dtype.kind in "mM" else distinct.tolist()
         return _tidied(keys, _arrow_type(column.dtype), codes)
     try:  # Objects were told apart by address, and equal ones may lie apart.
         keys, kind, merged, missing = _encode_arrow(pa.array(distinct, from_pandas=True))
+    except UnicodeEncodeError as error:
+        raise _not_utf8(error) from None
     except (pa.ArrowException, OverflowError):
         raise _unusable(" and ".join(sorted({type(v).__name__ for v in distinct}))) from None
     codes = merged[codes]
     return Encoded(keys, kind, codes, int(np.count_nonzero(codes < 0)) if missing else 0)
+
+
+def _require_utf8(texts: list[str]) -> None:
+    try:
+        for text in texts:
+            text.encode()
+    except UnicodeEncodeError as error:
+        raise _not_utf8(error) from None
+
+
+def encode_label(batch: Batch, column: str) -> Encoded:
+    """Like `encode`, without the -1 by which Hugging Face marks a row as unlabelled."""
+    labels = encode(batch.column(column))
+    if column not in batch.class_labels or -1 not in labels.keys:
+        return labels
+    return _tidied([None if key == -1 else key for key in labels.keys], labels.type, labels.codes)
 
 
 def to_numpy(keys: Sequence[Any], kind: pa.DataType) -> NDArray[Any]:
@@ -154,6 +189,8 @@ def to_numpy(keys: Sequence[Any], kind: pa.DataType) -> NDArray[Any]:
 def to_arrow(keys: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
         return arrow.text_array(keys)
+    if kind == pa.uuid():
+        return arrow.uuid_array(keys)
     values = to_numpy(keys, kind)
     if values.dtype == object:
         return pa.array(keys, kind) if len(keys) else pa.nulls(0, kind)
@@ -170,62 +207,3 @@ def to_text(key: Any) -> str:
 def to_json(key: Any) -> Any:
     key = key.item() if isinstance(key, np.number | np.bool_) and key.dtype.kind != "m" else key
     return key if isinstance(key, int | str | float) else to_text(key)
-
-
-def joint_type(held: pa.DataType, new: pa.DataType, what: str) -> pa.DataType:
-    """The type for labels of both types."""
-    kind = held if held == new else arrow.common_type(held, new)
-    if kind is None:
-        raise InputError(f"{what} holds {new} values here, but {held} before. Give it one type.")
-    if kind != held or kind != new:
-        return pa.float64() if pa.types.is_floating(kind) else kind
-    return kind
-
-
-@dataclass
-class Vocabulary:
-    """The labels met so far, each with a slot: its number in order of arrival."""
-
-    type: pa.DataType = field(default_factory=pa.null)
-    slots: dict[Any, int] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, keys: Sequence[Any], kind: pa.DataType) -> "Vocabulary":
-        return cls(kind, {key: slot for slot, key in enumerate(keys)})
-
-    def __len__(self) -> int:
-        return len(self.slots)
-
-    def extended(self, keys: Sequence[Any], kind: pa.DataType, what: str) -> "Vocabulary":
-        """A vocabulary that knows these keys too. This one is never changed."""
-        if not keys or (kind == self.type and all(map(self.slots.__contains__, keys))):
-            return self
-        kind = joint_type(self.type, kind, what) if self.slots else kind
-        merged = list(dict.fromkeys((*self.slots, *keys)))
-        if pa.types.is_floating(kind) and any(float(key) != key for key in merged):
-            raise InputError(f"{what} mixes floats with values that no float holds. Use one type.")
-        return Vocabulary.of(merged, kind)
-
-    def find(self, keys: Sequence[Any]) -> NDArray[np.int64]:
-        """Each key's slot, or -1."""
-        return np.array([self.slots.get(key, -1) for key in keys], np.int64)
-
-    def slots_of(self, encoded: Encoded, what: str) -> NDArray[np.int32]:
-        """Each row's slot, or -1 if its label is missing or unknown."""
-        if encoded.keys and self.slots:
-            joint_type(self.type, encoded.type, what)
-        return np.append(self.find(encoded.keys), -1).astype(np.int32)[encoded.codes]
-
-    def sorted(self) -> tuple["Vocabulary", NDArray[np.int64]]:
-        """The same labels in sorted order, and their slots here."""
-        keys = sorted(self.slots)
-        return Vocabulary.of(keys, self.type), self.find(keys)
-
-    def to_numpy(self) -> NDArray[Any]:
-        return to_numpy(list(self.slots), self.type)
-
-    def to_arrow(self) -> pa.Array:
-        return to_arrow(list(self.slots), self.type)
-
-    def to_text(self) -> list[str]:
-        return [to_text(key) for key in self.to_numpy()]

@@ -16,14 +16,23 @@ _SPARK_VECTOR = ["type", "size", "indices", "values"]
 _SPARSE = 0
 
 
+def _has_spark_types(kind: pa.DataType) -> bool:
+    form, size, indices, values = (field.type for field in kind)
+    is_whole = pa.types.is_integer
+    has_lists = all(map(_is_list, (indices, values)))
+    return has_lists and is_whole(form) and is_whole(size) and is_whole(indices.value_type)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    return isinstance(kind, lists) and arrow.is_number(kind.value_type)
+
+
 def is_vector(kind: pa.DataType) -> bool:
     """Whether a column is a list of numbers or a Spark ML vector."""
     if pa.types.is_struct(kind):
-        return [field.name for field in kind] == _SPARK_VECTOR
-    if isinstance(kind, pa.FixedShapeTensorType):
-        return True
-    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    return isinstance(kind, lists) and arrow.is_number(kind.value_type)
+        return [field.name for field in kind] == _SPARK_VECTOR and _has_spark_types(kind)
+    return isinstance(kind, pa.FixedShapeTensorType) or _is_list(kind)
 
 
 def is_feature(kind: pa.DataType) -> bool:
@@ -113,19 +122,36 @@ def as_matrix(batch: Batch, name: str, width: int) -> NDArray[Any]:
     if present.all() and not pa.types.is_struct(array.type):
         return as_numbers(array.flatten(), name).reshape(batch.rows, width)
 
+    if not present.any():
+        return np.broadcast_to(np.nan, (batch.rows, width))
     matrix = np.zeros((batch.rows, width))
     matrix[~present] = np.nan
     if pa.types.is_struct(array.type):
-        _fill_spark_vectors(matrix, array, name)
-    elif present.any():
+        _fill_spark_vectors(matrix, array, batch, name)
+    else:
         matrix[present] = as_numbers(array.flatten(), name).reshape(-1, width)
     return matrix
 
 
-def _fill_spark_vectors(matrix: NDArray[np.float64], vectors: pa.Array, name: str) -> None:
+def _fill_spark_vectors(
+    matrix: NDArray[np.float64], vectors: pa.Array, batch: Batch, name: str
+) -> None:
+    def refuse(rows: NDArray[np.intp], problem: str) -> None:
+        if rows.size:
+            raise batch.fault(name, rows[0], f"is a sparse vector {problem}. Write it again.")
+
     form, _, indices, values = vectors.flatten()
     stored = np.maximum(_list_lengths(values), 0)
+    is_sparse = (arrow.view(form) == _SPARSE) & (_list_lengths(values) >= 0)
+    listed = np.maximum(_list_lengths(indices), 0)
+    refuse(np.flatnonzero(is_sparse & (listed != stored)), "with more or fewer indices than values")
+
     rows = np.repeat(np.arange(len(vectors)), stored)
     columns = np.arange(len(rows)) - (np.cumsum(stored) - stored)[rows]
-    columns[(arrow.view(form) == _SPARSE)[rows]] = arrow.view(indices.flatten())
+    given = as_numbers(indices.flatten(), name)[np.repeat(is_sparse, listed)]
+    sparse_rows = rows[is_sparse[rows]]
+    refuse(sparse_rows[~((given >= 0) & (given < matrix.shape[1]))], "with an index out of range")
+    columns[is_sparse[rows]] = given
+    cells = np.sort(rows * matrix.shape[1] + columns)
+    refuse(cells[1:][np.diff(cells) == 0] // max(matrix.shape[1], 1), "with an index twice")
     matrix[rows, columns] = as_numbers(values.flatten(), name)

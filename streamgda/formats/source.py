@@ -1,7 +1,7 @@
 """What jobs ask of their data, and the sources that are already in memory or arrive as a stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -11,9 +11,12 @@ import pyarrow as pa
 
 from streamgda.errors import InputError, no_such_column
 from streamgda.formats import arrow
-from streamgda.formats.batch import Batch, index_columns, named_columns, table_batch
+from streamgda.formats.batch import Batch, named_columns, table_batch
 from streamgda.formats.features import Types, first_width
 from streamgda.formats.filters import Filter
+from streamgda.formats.metadata import class_label_columns, index_columns
+from streamgda.formats.records import FileRecord
+from streamgda.formats.regions import EVERYWHERE, Region
 from streamgda.storage.outputs import Output
 
 
@@ -63,12 +66,25 @@ class Source(ABC):
     rows: int | None = None  # before filtering, if known
     filter: Filter | None = None
     few_valued: frozenset[str] = frozenset()  # columns that are worth reading as dictionaries
+    passed_over: Mapping[str, str] = {}  # files that aren't read, and why
+    empty_files: Sequence[str] = ()
     is_repeatable = True
     guard: Callable[[Output], None]  # refuses an output that would spoil these rows
     largest_part = 0  # the most rows that can only be read from their start
 
     @abstractmethod
     def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]: ...
+
+    @property
+    def region(self) -> Region:
+        return self.filter.region if self.filter else EVERYWHERE
+
+    def records(self) -> list[FileRecord] | None:
+        """What a whole pass reads, or None if the rows come from no known files."""
+        return None
+
+    def settle_copies(self, copies: str, counted: Collection[str] = ()) -> None:  # noqa: B027
+        """Refuse or skip the copies among the files, but for those that are `counted` already."""
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
         """Let go of what was opened and never read."""
@@ -148,14 +164,17 @@ class StreamSource(Source):
         filters: Any,
     ) -> None:
         self.types = named_columns(schema.names, schema.types, "The source")
-        self.reserved, self._open = index_columns(schema.names, schema), open
+        self.reserved = index_columns(schema.names, schema)
+        self._class_labels = class_label_columns(schema)
+        self._open = open
         self.filter = Filter.of(filters, self.types)
 
     def _numbered(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
         offset = 0
         try:
             for batch in batches:
-                yield replace(table_batch(batch, "The source"), offset=offset)
+                rows = table_batch(batch, "The source")
+                yield replace(rows, offset=offset, class_labels=self._class_labels)
                 offset += len(batch)
         except (pa.ArrowInvalid, OSError) as error:
             raise InputError(f"The source failed after {offset:,} rows: {error}") from error

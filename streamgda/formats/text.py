@@ -1,6 +1,6 @@
 """Plain-text tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +9,11 @@ import pyarrow as pa
 def printable(text: str) -> str:
     """With control characters spelt out, so that names from data can't steer a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def count(value: float) -> int | float:
+    """A count is a float, since it may hold weights, but prints best as a whole number."""
+    return int(value) if float(value).is_integer() else value
 
 
 def cell(value: Any) -> str:
@@ -33,6 +38,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], most: int = 50) 
     return "\n".join(laid + [f"... and {len(rows) - most:,} more"] * (len(rows) > most))
 
 
-def arrow_table(rows: pa.Table) -> str:
+def arrow_table(rows: pa.Table, counts: Collection[str] = ()) -> str:
+    """`counts` names the columns that hold them."""
     header = [name.replace("_", " ") for name in rows.column_names]
-    return table(header, (list(row.values()) for row in rows.to_pylist()))
+    lines = (
+        [count(value) if name in counts else value for name, value in row.items()]
+        for row in rows.to_pylist()
+    )
+    return table(header, lines)

@@ -1,6 +1,7 @@
 """How well a model does on labelled rows."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,9 +19,11 @@ from streamgda.core.settings import class_index
 from streamgda.errors import InputError, listing, require_type
 from streamgda.formats import text
 from streamgda.formats.batch import Batch
-from streamgda.formats.labels import Vocabulary, encode, joint_type, to_json, to_text
+from streamgda.formats.labels import encode_label, to_json, to_text
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import Labelled, find_inputs
+from streamgda.jobs.sources import warn_of_empty_files
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
 
@@ -56,7 +59,7 @@ def _tally(model: Model, recipe: Recipe, positive: int | None, batches: Iterable
     calibration = np.zeros((3, len(metrics.CALIBRATION_EDGES) - 1))
     tally = _Tally(np.zeros((count, count)), {}, np.zeros(3), calibration, ranking)
     for whole in batches:
-        labels, weights = encode(whole.column(recipe.label)), read_weights(whole, recipe.weights)
+        labels, weights = encode_label(whole, recipe.label), read_weights(whole, recipe.weights)
         weights = np.ones(whole.rows) if weights is None else weights
         rows = np.flatnonzero((labels.codes >= 0) & (weights > 0))
         tally.totals[:2] += len(rows), labels.unlabelled
@@ -78,7 +81,8 @@ def _tally(model: Model, recipe: Recipe, positive: int | None, batches: Iterable
             _check_size(count + max(len(codes), len(tally.strangers)))
             lines = np.zeros((len(codes), count))
             np.add.at(lines, (places, best[~known]), weights[~known])
-            for key, line in zip((labels.keys[code] for code in codes), lines, strict=True):
+            keys = model.vocabulary.matched(labels.keys, labels.type, "The label")
+            for key, line in zip((keys[code] for code in codes), lines, strict=True):
                 tally.strangers[key] = tally.strangers.get(key, 0) + line
 
         event = best if positive is None else np.full_like(best, positive)
@@ -167,23 +171,29 @@ class Evaluation:
 
     def _confusion_text(self, names: list[str]) -> str:
         if len(names) <= 12:
-            lines = ([name, *row] for name, row in zip(names, self.confusion.tolist(), strict=True))
+            lines = (
+                [name, *map(text.count, row)]
+                for name, row in zip(names, self.confusion.tolist(), strict=True)
+            )
             return text.table(["true \\ predicted", *names], lines)
         wrong = self.confusion - np.diag(self.confusion.diagonal())
         worst = zip(*np.unravel_index(np.argsort(-wrong, axis=None)[:10], wrong.shape), strict=True)
-        pairs = ((names[i], names[j], wrong[i, j].item()) for i, j in worst if wrong[i, j])
+        pairs = (
+            (names[i], names[j], text.count(wrong[i, j].item())) for i, j in worst if wrong[i, j]
+        )
         return text.table(["most confused: true", "predicted", "count"], pairs)
 
     def __repr__(self) -> str:
         names = [to_text(label) for label in self.classes]
-        columns = names, self.support.tolist(), self.precision.tolist(), self.recall.tolist()
+        support = map(text.count, self.support.tolist())
+        columns = names, support, self.precision.tolist(), self.recall.tolist()
         subject = "predicted class" if self.positive is None else "positive class"
         sections = [
             "\n".join(self.headline()),
             text.table(["class", "support", "precision", "recall"], zip(*columns, strict=True)),
             self._confusion_text(names),
-            f"Calibration of the {subject}\n{text.arrow_table(self.calibration)}",
-            *([text.arrow_table(self.thresholds)] if self.thresholds else []),
+            f"Calibration of the {subject}\n{text.arrow_table(self.calibration, ['count'])}",
+            *([text.arrow_table(self.thresholds, ["flagged"])] if self.thresholds else []),
         ]
         return "\n\n".join(sections)
 
@@ -196,6 +206,7 @@ def evaluate(
     weights: Any = None,
     positive: Any = None,
     filters: Any = None,
+    copies: str = "error",
     threads: int | None = None,
     client: Any = None,
     progress: bool = False,
@@ -211,14 +222,19 @@ def evaluate(
     chosen = 1 if positive is None else class_index(positive, classes, "positive")
     event = chosen if len(classes) == 2 else None
     _check_size(len(classes))
-    data = Labelled.open(source, label, weights=weights, filters=filters, missing="drop")
-    kind = joint_type(classes.type, data.source.type_of(data.label), data.label_title)
-    recipe = Recipe(find_inputs(model.inputs, data.source), data.label, data.weights)
-    engine = Engine(data.source, threads, client, progress)
-    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)
-    sizes = sizes._replace(split=max(sizes.split, 16 * len(classes)))
-    work = partial(_tally, model, recipe, event)
-    tally = engine.total("Evaluating", work, recipe.columns, sizes, 8 * len(classes) ** 2)
+    data = Labelled.open(
+        source, label, weights=weights, filters=filters, missing="drop", copies=copies
+    )
+    with closing(data.source):
+        warn_of_empty_files(data.source)
+        label_type = data.source.type_of(data.label)
+        kind = classes.joint_type(label_type, data.label_title)
+        recipe = Recipe(find_inputs(model.inputs, data.source), data.label, data.weights)
+        engine = Engine(data.source, threads, client, progress)
+        sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)
+        sizes = sizes._replace(split=max(sizes.split, 16 * len(classes)))
+        work = partial(_tally, model, recipe, event)
+        tally = engine.total("Evaluating", work, recipe.columns, sizes, 8 * len(classes) ** 2)
 
     rows, unlabelled, loss = tally.totals
     if not rows:

@@ -1,19 +1,21 @@
 """Leave-one-out posteriors in closed form."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamgda.core import whitening
+from streamgda.core.ledger import Ledger
+from streamgda.core.metrics import picked
 from streamgda.core.model import Model
-from streamgda.core.scoring import Features, cheapest
+from streamgda.core.scoring import Features, distances_between_means
 from streamgda.core.stats import Stats
 from streamgda.errors import InputError, require_type
-from streamgda.formats.labels import encode
-from streamgda.formats.source import Source
+from streamgda.formats.labels import encode_label
+from streamgda.formats.source import Source, closed_on_failure
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.outputs import Scorer
 from streamgda.jobs.plan import Labelled
@@ -23,13 +25,37 @@ from streamgda.kernels.leave_out import leave_out
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.tiles import SOUND
 
+_TOLERANCE = 1e-5  # what rounding may cost a sum of distances, at the worst conditioning allowed
+_OTHER_ROWS = (
+    "These aren't the rows that the model was fitted on, so none can be left out of it. Give all "
+    "of those rows, or use score() for others."
+)
+
+
+def _is_known_to_be_fitted(source: Source, ledger: Ledger) -> bool:
+    """Whether the records show that, raising if they show the opposite."""
+    records = source.records()
+    if records is None:
+        return False
+    verdicts = [ledger.holds(record) for record in records]
+    if False in verdicts:
+        raise InputError(f"{records[verdicts.index(False)].file.path}: {_OTHER_ROWS}")
+    return all(verdicts)
+
 
 def _require_plain(model: Model) -> None:
     require_type("model", model, Model)
     stats, solved = model.stats, model.solved
     weights, _, rows, squares = stats.moments.counts.T
     for fault, what in (
-        (model.pooling not in (0, 1) or np.any(model.shrinkage), "pooling or shrinkage"),
+        (
+            model.family.amounts.is_for_few_rows,
+            "the remedies for few rows, which shrinkage=0 turns off",
+        ),
+        (
+            not np.isin(model.pooling, (0, 1)).all() or np.any(model.shrinkage),
+            "pooling or shrinkage",
+        ),
         (model.settings.n_components, "n_components"),
         (model.categories, "categorical columns"),
         (stats.ledger.weightless or (weights != rows).any() or (squares != rows).any(), "weights"),
@@ -50,17 +76,45 @@ class _LeavingOut(Scorer):
         self.columns = list(dict.fromkeys([*self.columns, label]))
         self._label, self._stats = label, model.stats
         self._counts, unbiased = self._stats.counts, model.settings.unbiased
-        self._divisors, self._gaps = self._counts - unbiased, np.empty((0, 0))
+        self._divisors = self._counts - unbiased
         if model.family.is_shared:
             self._divisors = np.full_like(self._counts, self._divisors.sum())
-            whitened = whitening.apply(
-                model.solved.factors[0], model.solved.kept, model.solved.means
-            )
-            self._gaps = np.array([np.square(whitened - own).sum(axis=1) for own in whitened])
+        self._lock = threading.Lock()
+        self._rows = np.zeros_like(self._counts)  # met so far, by class
+        self._distances = np.zeros_like(self._counts)  # of those rows from their own class
+
+    def _tally(self, truth: NDArray[np.int32], distances: Floats) -> None:
+        rows = np.flatnonzero(truth >= 0)
+        own, classes = picked(distances, truth)[rows], len(self._counts)
+        with self._lock:
+            self._rows += np.bincount(truth[rows], minlength=classes)
+            self._distances += np.bincount(truth[rows], own, classes)
+            if (self._rows > self._counts).any():
+                raise InputError(_OTHER_ROWS)
+
+    def require_all_fitted_rows(self) -> None:
+        """The fitted rows' squared distances sum to the rank times the divisor. Others' don't."""
+        solved, found = self.model.solved, self._distances
+        if self.model.family.is_shared:
+            found = found.sum(keepdims=True)
+        rank, divisors = solved.kept.sum(), self._divisors[: len(found)]
+        nearly_redundant = np.count_nonzero(~solved.kept) - np.count_nonzero(solved.constant)
+        excess = found / divisors - rank
+        is_right = (excess >= -_TOLERANCE * rank) & (excess <= _TOLERANCE * rank + nearly_redundant)
+        if not (is_right.all() and np.array_equal(self._rows, self._counts)):
+            raise InputError(_OTHER_ROWS)
+
+    def _gaps(self, truth: NDArray[np.int32]) -> tuple[Floats, NDArray[np.intp]]:
+        """For the classes of one batch alone, since a table of all pairs may be gigabytes."""
+        if not self.model.family.is_shared:
+            return np.empty((0, 0)), np.empty(0, np.intp)
+        present = np.bincount(np.maximum(truth, 0), minlength=len(self._counts)) > 0
+        gaps = distances_between_means(self.model.density_form, self.model.solved.means[present])
+        return gaps, (np.cumsum(present) - 1)[truth]
 
     def _truth(self, features: Features) -> NDArray[np.int32]:
         """Each row's class, or -1 if the fit skipped it."""
-        labels = encode(features.batch.column(self._label))
+        labels = encode_label(features.batch, self._label)
         truth = self.model.vocabulary.slots_of(labels, "The label")
         fitted = labels.codes >= 0
         if self._stats.ledger.incomplete:
@@ -73,6 +127,7 @@ class _LeavingOut(Scorer):
     def _refitted(self, x: Floats, own: int) -> Floats:
         """The long way, for the rare row that alone gives its class a mean or a direction."""
         model = self.model
+        x = model.inputs.as_array(x)
         row = Stats.blank(self._stats.scatter, model.inputs).update(x, model.classes[[own]])
         rest, proba = self._stats - row, np.zeros(len(model.classes))
         present = model.vocabulary.find(list(rest.vocabulary.sorted()[0].slots))
@@ -85,8 +140,9 @@ class _LeavingOut(Scorer):
         model, truth = self.model, self._truth(features)
         form, best = model.density_form, np.empty(len(truth), np.int64)
         scores = features.score(form, score.DISTANCES)
+        self._tally(truth, scores)
         leave_out(
-            form.record, scores.T, truth, self._counts, self._divisors, self._gaps,
+            form.record, scores.T, truth, self._counts, self._divisors, *self._gaps(truth),
             int(model.solved.kept.sum()), best, np.empty(score.scratch_size(0, form.classes)),
         )  # fmt: skip
         if (skipped := np.flatnonzero(truth < 0)).size:
@@ -95,8 +151,8 @@ class _LeavingOut(Scorer):
         for row in np.flatnonzero(best < 0).tolist():
             scores[row] = self._refitted(features.block.part(row, row + 1).to_numpy(), truth[row])
             best[row] = scores[row].argmax()
-        if model.cost_form:
-            cheapest(model.cost_form, scores, best)
+        if model.settings.costs:
+            model.choose_cheapest(scores, best)
         return best, scores
 
 
@@ -107,16 +163,26 @@ def leave_one_out(
     *,
     keep: Sequence[str] | None = None,
     filters: Any = None,
+    copies: str = "error",
     threads: int | None = None,
     progress: bool = False,
 ) -> pa.RecordBatchReader:
     """Like `score_batches`, with each row scored by the model fitted on all the others.
 
-    `source` must be the rows that a plain LDA or QDA was fitted on. The priors stay those of the
+    `source` must be the rows that a plain LDA or QDA was fitted on, or some of its files. Other
+    files are refused at once, and other rows by the end of the stream. The priors stay those of the
     whole. Rows that the fit skipped get the model's own posteriors.
     """
     _require_plain(model)
-    data = Labelled.open(source, label, filters=filters, missing="drop")
-    scorer = _LeavingOut(model, data.source, keep, data.label)
-    batches = scored(Engine(data.source, threads, progress=progress), scorer)
-    return pa.RecordBatchReader.from_batches(scorer.schema, batches)
+    data = Labelled.open(source, label, filters=filters, missing="drop", copies=copies)
+    with closed_on_failure(data.source):
+        is_known = _is_known_to_be_fitted(data.source, model.stats.ledger)
+        scorer = _LeavingOut(model, data.source, keep, data.label)
+        engine = Engine(data.source, threads, progress=progress)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        yield from scored(engine, scorer)
+        if not is_known:
+            scorer.require_all_fitted_rows()
+
+    return pa.RecordBatchReader.from_batches(scorer.schema, batches())

@@ -1,18 +1,19 @@
 """Deciding, before any long work, how a source will be fitted."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streamgda.core import limits
-from streamgda.core.ledger import Ledger
+from streamgda.core.ledger import Ledger, ScanOptions
 from streamgda.core.moments import MODES, check_size, state_bytes
 from streamgda.core.rows import DROP_REMEDY, Recipe, fitting_sizes
 from streamgda.errors import InputError, require_choice
 from streamgda.formats import arrow
 from streamgda.formats.features import Inputs, Reader, as_names, choose_inputs
-from streamgda.formats.labels import encode
+from streamgda.formats.labels import encode_label
 from streamgda.formats.numbers import not_numeric
+from streamgda.formats.records import FileRecord, Records
 from streamgda.formats.source import Sizes, Source
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.sources import open_source
@@ -55,12 +56,13 @@ class Labelled:
         groups: Any = None,
         filters: Any = None,
         missing: str = "error",
+        copies: str = "error",
     ) -> "Labelled":
         require_choice("missing", missing, ("error", "drop"))
         all_count = missing == "error" and filters is None and weights is None
         vectors = {"label": label, "weights": weights, "groups": groups}
         source, (label, weights, groups) = open_source(
-            given, filters, find_nulls=all_count, **vectors
+            given, filters, copies=copies, find_nulls=all_count, **vectors
         )
         if label is None:
             raise InputError("A label is needed: a column's name or, for an array, a vector.")
@@ -75,11 +77,27 @@ class Labelled:
         return cls(source, label, weights, groups, columns, missing)
 
     @property
-    def options(self) -> dict[str, Any]:
-        """What must be the same for a scan to go on from another."""
-        filters = self.source.filter.description if self.source.filter else None
-        roles = {"label": visible(self.label), "weights": visible(self.weights)}
-        return {**roles, **self.columns, "filters": filters, "missing": self.missing}
+    def options(self) -> ScanOptions:
+        return ScanOptions(
+            label=visible(self.label),
+            weights=visible(self.weights),
+            features=self.columns["features"],
+            exclude=self.columns["exclude"] or [],
+            categorical=self.columns["categorical"] or [],
+            filters=self.source.region.description,
+            missing=self.missing,
+        )
+
+    def recorded(self, ledger: Ledger, files: Iterable[FileRecord] | None) -> Ledger:
+        """With the files that were read, or None if the rows came from none."""
+        if files is None:
+            return replace(ledger, has_unrecorded_rows=True)
+        return replace(
+            ledger,
+            files=Records.of(files),
+            passed_over=self.source.passed_over,
+            options=self.options,
+        )
 
     def choose(self) -> tuple[Inputs, Ledger]:
         given = (self.groups, "groups"), (self.weights, "weights"), (self.label, "label")
@@ -113,23 +131,24 @@ class Labelled:
     def label_title(self) -> str:
         return f"The label {self.label!r}" if visible(self.label) else "The label"
 
-    def count_classes(self) -> int:
+    def count_classes(self, features: int) -> int:
         """The classes in the first rows, refusing a label that is no such thing."""
         seen, rows = set[Any](), 0
         for batch in self.source.peek([self.label]):
-            labels = encode(batch.column(self.label))
+            labels = encode_label(batch, self.label)
             seen.update(labels.keys)
             rows += batch.rows - labels.unlabelled
             limits.check_distinct(seen, self.label_title)
             if rows >= limits.SCREENED_ROWS or rows > 4 * len(seen) + 1000 or not rows:
                 return len(seen)
         if self.source.rows is not None:
-            limits.check_repeats(len(seen), rows, self.label_title)
+            limits.check_repeats(len(seen), rows, features, self.label_title)
         return len(seen)
 
     def sizes(self, engine: Engine, recipe: Recipe, scatter: str) -> tuple[Sizes, int]:
         """How to cut the work, and the bytes of one split's statistics."""
-        shape = MODES[scatter], len(recipe.reader.inputs.features), self.count_classes()
+        inputs = recipe.reader.inputs
+        shape = MODES[scatter], len(inputs.features), self.count_classes(len(inputs.names))
         check_size(*shape)
         sizes = engine.sizes(recipe.reader.values_per_row, recipe.reader.columns)
         return fitting_sizes(sizes, *shape), state_bytes(*shape)

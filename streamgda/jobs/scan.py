@@ -1,5 +1,6 @@
 """One pass over a source: its statistics, or a model."""
 
+import inspect
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import fields, replace
@@ -11,11 +12,14 @@ from streamgda.core.model import Model
 from streamgda.core.moments import MODES
 from streamgda.core.settings import Settings
 from streamgda.core.stats import Stats, gather
-from streamgda.errors import InputError, require_choice
+from streamgda.errors import InputError, explaining_keywords, require_choice
+from streamgda.formats.records import Records
 from streamgda.formats.source import Sizes
-from streamgda.jobs.checkpoint import Progress, locked
+from streamgda.jobs.checkpoint import locked
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import Labelled
+from streamgda.jobs.resume import Progress
+from streamgda.parquet.fingerprints import COPIES
 from streamgda.parquet.source import ParquetSource
 from streamgda.storage.paths import PathLike
 
@@ -31,6 +35,7 @@ def scan(
     filters: Any = None,
     scatter: str | Sequence[str] = "class",
     missing: str = "error",
+    copies: str = "error",
     state: PathLike | None = None,
     rebuild: bool = False,
     expired: bool = False,
@@ -52,6 +57,7 @@ def scan(
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         scatter: See `Stats`. Of several, the first is used unless `state` holds another.
         missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        copies: For identical files in the source: "error", "skip" or "count".
         state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
         rebuild: Ignore what the state holds.
         expired: Keep the rows of files that have vanished since the state counted them.
@@ -64,27 +70,31 @@ def scan(
     require_choice("scatter", scatters[0], MODES)
     if state is None and (rebuild or expired):
         raise InputError("rebuild and expired are about a state file. Name one with state=.")
+    require_choice("copies", copies, COPIES)
     data = Labelled.open(
         source, label, features=features, exclude=exclude, categorical=categorical,
         weights=weights, filters=filters, missing=missing,
+        copies=copies if state is None else "count",  # The state may have counted some already.
     )  # fmt: skip
-    engine, read = Engine(data.source, threads, client, progress), Progress(data.source)
-
-    with locked(state, data.source, overwrite) as checkpoint:
-        total = checkpoint.load(data.options, scatters) if checkpoint and not rebuild else None
-        if total is None:
+    with closing(data.source), locked(state, data.source, overwrite) as checkpoint:
+        engine = Engine(data.source, threads, client, progress)
+        held = checkpoint.load(data.options, scatters) if checkpoint and not rebuild else None
+        read = None
+        if checkpoint and isinstance(data.source, ParquetSource):
+            files = held.ledger.files if held else Records()
+            read = Progress(data.source, files, expired=expired, copies=copies)
+        if held is None:
             inputs, ledger = data.choose()
             total = Stats.blank(scatters[0], inputs)
-            options = data.options if isinstance(data.source, ParquetSource) else None
-            total.ledger = replace(ledger, options=options)
+            total.ledger = ledger
         else:
-            read.resume(total.ledger.files, expired)
+            total = held
             total.ledger += data.unused(total.inputs)
         recipe = data.recipe(total.inputs)
         sizes, size = data.sizes(engine, recipe, total.scatter)
         # A resumed scan must cut its work as before, to give the same bits.
         sizes = Sizes(*total.ledger.sizes or sizes)
-        total.ledger = replace(total.ledger, sizes=list(sizes))
+        total.ledger = replace(total.ledger, sizes=sizes)
 
         helpers = 1 if client else engine.cores // engine.workers(recipe.columns, sizes, size)
         work = partial(gather, total.scatter, recipe, threads=helpers)
@@ -92,18 +102,23 @@ def scan(
             for splits, stats in partials:
                 total += stats
                 del stats
-                read.advance(splits)
-                if checkpoint and checkpoint.is_due:
-                    total.ledger = replace(total.ledger, files=read.records())
-                    checkpoint.save(total)
+                if checkpoint and read:
+                    read.advance(splits)
+                    if checkpoint.is_due:
+                        total.ledger = data.recorded(total.ledger, read.records())
+                        checkpoint.save(total)
 
-        limits.check_repeats(len(total.vocabulary), total.rows, data.label_title)
-        total.ledger = replace(total.ledger, files=read.records())
+        width = len(total.inputs.names)
+        limits.check_repeats(len(total.vocabulary), total.rows, width, data.label_title)
+        total.ledger = data.recorded(
+            total.ledger, read.records() if read else data.source.records()
+        )
         if checkpoint:
             checkpoint.save(total)
     return total
 
 
+@explaining_keywords(*inspect.signature(scan).parameters, *(f.name for f in fields(Settings)))
 def fit(source: Any, label: Any, kind: str = "lda", **options: Any) -> Model:
     """`Model(scan(source, label), kind)`, with the options of both.
 

@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from streamgda.core.model import Model
-from streamgda.formats.source import Split
+from streamgda.formats.source import Split, closed_on_failure
 from streamgda.jobs import cluster
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.outputs import Scorer
-from streamgda.jobs.sources import open_source
+from streamgda.jobs.sources import open_source, warn_of_empty_files
 from streamgda.parquet import parts, writing
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PathLike, Place
@@ -45,6 +45,7 @@ def score(
     outputs: Sequence[str] | None = None,
     top_k: int | None = None,
     filters: Any = None,
+    copies: str = "error",
     overwrite: bool = False,
     threads: int | None = None,
     client: Any = None,
@@ -64,7 +65,8 @@ def score(
     The other options are those of `scan`.
     """
     output = Output(Place.of(destination), writing.SCORES, overwrite)
-    with closing(open_source(source, filters)[0]) as data:
+    with closing(open_source(source, filters, copies=copies)[0]) as data:
+        warn_of_empty_files(data)
         data.guard(output)
         engine = Engine(data, threads, client, progress)
         scorer = Scorer(model, data, keep, outputs, top_k, coded=True)
@@ -82,11 +84,14 @@ def score_batches(
     outputs: Sequence[str] | None = None,
     top_k: int | None = None,
     filters: Any = None,
+    copies: str = "error",
     threads: int | None = None,
     progress: bool = False,
 ) -> pa.RecordBatchReader:
     """The rows that `score` would write, computed as they are read."""
-    data = open_source(source, filters)[0]
-    scorer = Scorer(model, data, keep, outputs, top_k)
-    batches = scored(Engine(data, threads, progress=progress), scorer)
+    data = open_source(source, filters, copies=copies)[0]
+    with closed_on_failure(data):
+        warn_of_empty_files(data)
+        scorer = Scorer(model, data, keep, outputs, top_k)
+        batches = scored(Engine(data, threads, progress=progress), scorer)
     return pa.RecordBatchReader.from_batches(scorer.schema, batches)

@@ -1,7 +1,7 @@
 """Cross-validating a whole grid of models in two passes."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import product
@@ -18,12 +18,13 @@ from streamgda.core.rows import Recipe, Rows
 from streamgda.core.scoring import Features
 from streamgda.core.settings import Settings, narrowed
 from streamgda.core.stats import Stats
-from streamgda.errors import InputError, require_choice, require_count
+from streamgda.errors import InputError, listing, require_choice, require_count
 from streamgda.formats import text
 from streamgda.formats.batch import Batch
-from streamgda.formats.labels import Vocabulary
+from streamgda.formats.source import StreamSource
+from streamgda.formats.vocabulary import Vocabulary
 from streamgda.jobs.engine import Engine
-from streamgda.jobs.folds import Dealer, gather_folds, parts
+from streamgda.jobs.folds import Dealer, FoldStats, gather_folds, parts
 from streamgda.jobs.plan import Labelled
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
@@ -31,9 +32,10 @@ from streamgda.kernels.moments import Floats
 DEFAULT_GRID = {"pooling": [1.0, 0.75, 0.5, 0.25, 0.0], "shrinkage": [0.0, 0.01, 0.1, 0.5, 1.0]}
 METRICS = ("log_loss", "accuracy", "balanced_accuracy")
 _CHANGED = (
-    "The source gave other rows the second time, so it has changed or can be read only once. Write "
-    "it to Parquet, or read it into a table."
+    "The source gave other rows the second time, or in another order: it has changed, has no fixed "
+    "order, or can be read only once. Write it to Parquet, or read it into a table."
 )
+_SCAN_OPTIONS = ("features", "exclude", "categorical", "weights", "filters", "missing", "copies")
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
@@ -123,6 +125,42 @@ def _score_folds(
     return sums
 
 
+@dataclass(frozen=True)
+class _Rechecked:
+    """A stream's scores, with the statistics of the folds that its rows fell into this time."""
+
+    sums: Floats
+    folds: FoldStats
+
+    def __add__(self, other: "_Rechecked") -> "_Rechecked":
+        return _Rechecked(self.sums + other.sums, self.folds + other.folds)
+
+
+def _score_and_recheck(
+    score_folds: Callable[[Iterable[Batch]], Floats],
+    recipe: Recipe,
+    dealer: Dealer,
+    batches: Iterable[Batch],
+) -> _Rechecked:
+    held = list(batches)  # A stream's split is in memory already.
+    folds = gather_folds("diagonal", recipe, dealer, held).by_fold()
+    return _Rechecked(score_folds(held), folds)
+
+
+def _are_of_the_same_rows(first: Stats, second: Stats | None) -> bool:
+    if second is None or not np.array_equal(first.classes, second.classes):
+        return False
+    allowed = 1e-12 * np.sqrt(first.variances()) + 4 * np.spacing(np.abs(first.means))
+    if (np.abs(first.means - second.means) > allowed).any():
+        return False
+    tables = zip(first.categories, second.categories, strict=True)
+    counts = [(a.take(first.order).counts, b.take(second.order).counts) for a, b in tables]
+    return all(
+        a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0)
+        for a, b in [(first.counts, second.counts), *counts]
+    )
+
+
 def _summarise(sums: Floats, supports: Floats) -> dict[str, Floats]:
     """Means and standard errors over the folds, from their (folds, K) class weights."""
     right, totals = sums[..., :-2], supports.sum(axis=1, keepdims=True)
@@ -159,12 +197,18 @@ def tune(
         grid: Lists of values for `Model`'s options, or several such grids. By default pooling by
             shrinkage, with LDA, QDA and naive Bayes at the corners.
         metric: "log_loss", "accuracy" or "balanced_accuracy", to choose the best by.
-        options: features, exclude, categorical, weights, filters and missing, as for `scan`.
+        options: features, exclude, categorical, weights, filters, missing and copies, as for
+            `scan`.
     """
     require_choice("metric", metric, METRICS)
     require_count("folds", folds, least=2)
     if settings := [field.name for field in fields(Settings) if field.name in options]:
         raise InputError(f"{settings[0]} belongs in the grid: grid={{{settings[0]!r}: [...]}}.")
+    if unknown := [name for name in options if name not in _SCAN_OPTIONS]:
+        raise InputError(
+            f"tune has no option {unknown[0]!r}. Of those of scan, it takes "
+            f"{listing(_SCAN_OPTIONS)}."
+        )
     candidates = _candidates(DEFAULT_GRID if grid is None else grid)
     needs = [Settings(**candidate).scatters for candidate in candidates]
     scatter = next(name for name in needs[0] if all(name in enough for enough in needs))
@@ -178,7 +222,7 @@ def tune(
     recipe = data.recipe(inputs)
     sizes, size = data.sizes(engine, recipe, scatter)
     what = f"{len(candidates) * folds:,} models"
-    shape = len(inputs.features), data.count_classes()
+    shape = len(inputs.features), data.count_classes(len(inputs.names))
     models_size = folds * sum(state_bytes(MODES[enough[0]], *shape) for enough in needs)
     limits.check_memory(
         models_size // 2, what, "Use a smaller grid, fewer folds or fewer features."
@@ -193,7 +237,7 @@ def tune(
     if len(held) < folds:
         warnings.warn(f"Only {len(held)} of the {folds} folds have any rows.", stacklevel=2)
     total = sum(gathered.values(), Stats(scatter))
-    total.ledger = ledger + total.ledger
+    total.ledger = data.recorded(ledger + total.ledger, data.source.records())
     classes = total.vocabulary.sorted()[0]
 
     models, supports = {}, np.zeros((len(held), len(classes)))
@@ -207,7 +251,15 @@ def tune(
         support[classes.find(list(own.vocabulary.sorted()[0].slots))] = own.counts
     scoring = partial(_score_folds, models, classes, recipe, dealer)
     sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)
-    results = _summarise(engine.total("Scoring", scoring, columns, sizes)[list(held)], supports)
+    if isinstance(data.source, StreamSource):  # Its order may change, and with it each row's fold.
+        rechecking = partial(_score_and_recheck, scoring, recipe, dealer)
+        second = engine.total("Scoring", rechecking, columns, sizes)
+        sums, again = second.sums, second.folds
+        if not all(_are_of_the_same_rows(own, again.stats.get(f)) for f, own in held.items()):
+            raise InputError(_CHANGED)
+    else:
+        sums = engine.total("Scoring", scoring, columns, sizes)
+    results = _summarise(sums[list(held)], supports)
 
     best = int(np.argmin(results[metric]) if metric == "log_loss" else np.argmax(results[metric]))
     table = pa.table({**_settings_columns(candidates), **results})

@@ -1,13 +1,17 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 from numba.misc.appdirs import user_cache_dir
+
+from streamgda.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,8 +29,39 @@ def _cache_folder() -> str:
 _CACHE_FOLDER = _cache_folder()
 
 
+def _refuse_to_interpret(*_: object) -> NoReturn:
+    raise InputError(
+        "NUMBA_DISABLE_JIT is set, but streamgda's kernels exist only as machine code. Unset it."
+    )
+
+
+def _dependably(dispatcher: Any) -> Callable[[Any], Any]:
+    """The dispatcher's `compile`, safe from a damaged cache and from Ctrl-C."""
+    compile_or_load = dispatcher.compile
+
+    def past_a_damaged_cache(signature: Any) -> Any:
+        try:
+            return compile_or_load(signature)
+        except Exception:  # Unpickling may raise anything. A real fault is raised again.
+            dispatcher.recompile()  # which empties the cache
+            return compile_or_load(signature)
+
+    def off_the_main_thread(signature: Any) -> Any:
+        """LLVM's callbacks would swallow an interrupt, but a thread that only waits can't."""
+        if threading.current_thread() is not threading.main_thread():
+            return past_a_damaged_cache(signature)
+        pool = ThreadPoolExecutor(1, thread_name_prefix="streamgda")
+        compiling = pool.submit(past_a_damaged_cache, signature)
+        pool.shutdown(wait=False)
+        return compiling.result()
+
+    return off_the_main_thread
+
+
 def kernel(function: Function) -> Function:
     """An entry point from Python, compiled at its first call and cached on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     try:
@@ -35,6 +70,7 @@ def kernel(function: Function) -> Function:
         pass  # No folder is writable: each process compiles for itself.
     finally:
         numba.config.CACHE_DIR = configured
+    compiled.compile = _dependably(compiled)
     return cast(Function, compiled)
 
 

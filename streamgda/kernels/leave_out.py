@@ -21,13 +21,15 @@ _LEAST_REMAINDER = 1e-6  # of the scatter's determinant: below it the formula lo
 @kernel
 def leave_out(
     forms: NDArray[np.void], scores: Floats, truth: NDArray[np.int32], counts: Floats,
-    divisors: Floats, gaps: Floats, rank: int, best: NDArray[np.int64], scratch: Floats,
+    divisors: Floats, gaps: Floats, gap_lines: NDArray[np.intp], rank: int,
+    best: NDArray[np.int64], scratch: Floats,
 ) -> None:  # fmt: skip
     """Turn `scores`, (K, n) squared distances, into probabilities.
 
-    `gaps` holds the squared distances between class means if the covariance is shared, and is
-    empty otherwise. Rows whose `truth` is -1 weren't fitted, and are scored as they are. `best` is
-    -1 for a row without which the covariance would be singular.
+    If the covariance is shared, gaps[gap_lines[i]] holds the squared distances from the mean of
+    row i's class to every class's; otherwise `gaps` is empty. Rows whose `truth` is -1 weren't
+    fitted, and are scored as they are. `best` is -1 for a row without which the covariance would
+    be singular.
     """
     classes, count = scores.shape
     winners = aligned(pointer(scratch))
@@ -52,7 +54,7 @@ def leave_out(
             if len(gaps):
                 gain = pull / (4 * divisor * remainder)
                 for k in range(classes):
-                    cross = lane[k * STRIP] + distance - gaps[own, k]
+                    cross = lane[k * STRIP] + distance - gaps[gap_lines[start + i], k]
                     lane[k * STRIP] = shrink * (lane[k * STRIP] + gain * cross * cross)
             else:
                 change = math.log(remainder) - rank * math.log(shrink)

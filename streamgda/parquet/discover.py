@@ -9,13 +9,13 @@ from typing import NamedTuple
 from pyarrow import fs
 
 from streamgda.errors import InputError
+from streamgda.formats.identity import store_time
 from streamgda.parquet.tables import refuse_table_formats
 from streamgda.storage.paths import GDA, PARQUET, Place, format_of, reading
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 EMPTY = "empty"
 _LEFTOVERS = (".tmp", ".bak")
-_SECOND = 10**9
 
 
 class File(NamedTuple):
@@ -26,9 +26,7 @@ class File(NamedTuple):
     @classmethod
     def of(cls, place: Place, info: fs.FileInfo) -> "File":
         modified = info.mtime_ns or 0
-        if not place.is_local:  # A store may list a finer time than it gives for one file.
-            modified -= modified % _SECOND
-        return cls(place, info.size, modified)
+        return cls(place, info.size, modified if place.is_local else store_time(modified))
 
 
 class Listing(NamedTuple):

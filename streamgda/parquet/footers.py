@@ -1,9 +1,8 @@
 """What a Parquet file's footer says, in little enough memory to keep for every file."""
 
-import hashlib
 import posixpath
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamgda.errors import InputError
-from streamgda.formats.batch import index_columns, named_columns
+from streamgda.formats import arrow
+from streamgda.formats.batch import named_columns
 from streamgda.formats.features import Types
+from streamgda.formats.identity import FileIdentity
+from streamgda.formats.metadata import class_label_columns, index_columns
 from streamgda.parquet.discover import File
+from streamgda.parquet.fingerprints import TAIL_BYTES, identify
 from streamgda.storage.paths import MAGIC, PARQUET, Place, opened
 
 _MAGIC = MAGIC[PARQUET]
-_TAIL_BYTES, _SAMPLE_BYTES = 1 << 16, 1 << 13
 _PANDAS_READERS = {
     **dict.fromkeys((".csv", ".txt", ".gz"), ("CSV", "read_csv")),
     ".tsv": ("CSV", "read_table"),
@@ -31,17 +33,18 @@ class Columns:
 
     types: Types
     index: Mapping[str, str]
+    class_labels: frozenset[str]
+    int96: frozenset[str]  # typed here as microseconds
 
 
 @dataclass(frozen=True)
 class Footer:
     file: File
+    identity: FileIdentity
     partition: Mapping[str, Any]
     columns: Columns
     group_rows: tuple[int, ...]
     nulls: tuple[tuple[int, str], ...]  # the row group and name of flat columns that have some
-    digest: str
-    content: str
 
 
 def _not_parquet(place: Place, start: bytes) -> InputError:
@@ -71,7 +74,7 @@ def _not_parquet(place: Place, start: bytes) -> InputError:
 def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.FileMetaData]:
     """The last bytes, which include the whole footer, and that footer parsed."""
     size = file.size
-    tail = stream.read_at(_TAIL_BYTES, max(size - _TAIL_BYTES, 0)) if size else b""
+    tail = stream.read_at(TAIL_BYTES, max(size - TAIL_BYTES, 0)) if size else b""
     needed = int.from_bytes(tail[-8:-4], "little") + 12
     if not tail.endswith(_MAGIC):
         raise _not_parquet(file.place, stream.read_at(1024, 0) if size else b"")
@@ -80,15 +83,18 @@ def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.FileMetaData
     return tail, pq.read_metadata(pa.BufferReader(tail))
 
 
-def _samples(file: File, stream: pa.NativeFile) -> list[bytes]:
-    """Bytes from the start and middle, so that files which end alike still differ."""
-    if file.size <= _TAIL_BYTES:
-        return []
-    return [stream.read_at(_SAMPLE_BYTES, file.size * third // 3) for third in range(3)]
+def footer_in(tail: bytes, metadata: pq.FileMetaData) -> bytes:
+    return tail[-8 - metadata.serialized_size :]
 
 
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+def is_by_duckdb(file: File) -> bool:
+    with opened(file.place, PARQUET) as stream:
+        return bool((read_tail(file, stream)[1].created_by or "").startswith("DuckDB"))
+
+
+def _has_encrypted_columns(tail: bytes, metadata: pq.FileMetaData) -> bool:
+    """Such a footer is followed by a signature."""
+    return bool(int.from_bytes(tail[-8:-4], "little") > metadata.serialized_size)
 
 
 def _labelled_nulls(metadata: pq.FileMetaData, label: str) -> Iterator[tuple[int, str]]:
@@ -115,31 +121,45 @@ class FooterReader:
 
     def __init__(self, label: str | None) -> None:
         self._label = label
-        self._known: dict[bytes, Columns] = {}
+        self._known: dict[Hashable, Columns] = {}
+
+    def _columns(self, file: File, stream: pa.NativeFile, metadata: pq.FileMetaData) -> Columns:
+        parquet = pq.ParquetFile(stream, metadata=metadata, coerce_int96_timestamp_unit="us")
+        schema = parquet.schema_arrow
+        index = index_columns(schema.names, schema)
+        class_labels = class_label_columns(schema)
+        times = {field.name for field in schema if pa.types.is_timestamp(field.type)}
+        leaves = metadata.schema if times else ()
+        int96 = frozenset(times & {leaf.path for leaf in leaves if leaf.physical_type == "INT96"})
+        key = schema.remove_metadata().serialize().to_pybytes(), tuple(index), class_labels, int96
+        if key not in self._known:
+            types = named_columns(schema.names, schema.types, str(file.place))
+            self._known[key] = Columns(types, index, class_labels, int96)
+        return self._known[key]
+
+    def _nulls_show_labels(self, columns: Columns, partition: Mapping[str, Any]) -> bool:
+        """Whether a row group without a null label has a label in every row."""
+        if self._label is None:
+            return False
+        if self._label not in columns.types:
+            return partition.get(self._label) is not None
+        may_hold_nan = pa.types.is_floating(arrow.value_type(columns.types[self._label]))
+        return not may_hold_nan and self._label not in columns.class_labels
 
     def __call__(self, found: tuple[File, Mapping[str, Any]]) -> Footer:
         file, partition = found
         with opened(file.place, PARQUET) as stream:
-            (tail, metadata), samples = read_tail(file, stream), _samples(file, stream)
-            schema = metadata.schema.to_arrow_schema()
+            tail, metadata = read_tail(file, stream)
+            columns = self._columns(file, stream, metadata)
             rows = tuple(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
-        index = index_columns(schema.names, schema)
-        key = schema.remove_metadata().serialize().to_pybytes() + repr(index).encode()
-        if key not in self._known:
-            types = named_columns(schema.names, schema.types, str(file.place))
-            self._known[key] = Columns(types, index)
-        columns = self._known[key]
+            footer = footer_in(tail, metadata)
+            identity = identify(
+                file, stream, tail=tail, footer=footer, partition=partition, rows=sum(rows)
+            )
         nulls: tuple[tuple[int, str], ...] = ()
-        if self._label is not None and partition.get(self._label, "") is not None:
-            nulls = tuple(_labelled_nulls(metadata, self._label))
-        footer = tail[-8 - metadata.serialized_size :]
-        where = repr((file.size, [str(value) for value in partition.values()])).encode()
-        return Footer(
-            file,
-            partition,
-            columns,
-            rows,
-            nulls,
-            _digest(footer),
-            _digest(where, tail, *samples),
-        )
+        # Asking for an encrypted column's statistics aborts the interpreter.
+        if self._nulls_show_labels(columns, partition) and not _has_encrypted_columns(
+            tail, metadata
+        ):
+            nulls = tuple(_labelled_nulls(metadata, str(self._label)))
+        return Footer(file, identity, partition, columns, rows, nulls)

@@ -12,26 +12,37 @@ import pyarrow.parquet as pq
 from streamgda.errors import InputError
 from streamgda.formats import arrow, labels
 from streamgda.formats.batch import Batch
+from streamgda.formats.features import Types
+from streamgda.formats.identity import digest
 from streamgda.parquet.discover import File
-from streamgda.parquet.footers import read_tail
-from streamgda.storage.paths import PARQUET, opened, reading
+from streamgda.parquet.footers import footer_in, read_tail
+from streamgda.storage.paths import PARQUET, Place, opened, reading
 
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 22  # for each column
 _LARGEST_PREFETCH = 1 << 27
 
 
+def _changed(place: Place) -> InputError:
+    return InputError(f"{place} changed or vanished during the job. Run it again.")
+
+
 @lru_cache(maxsize=2)
-def _metadata(file: File, digest: str) -> pq.FileMetaData:
+def _metadata(file: File, footer_digest: str) -> pq.FileMetaData:
     """Kept, since a long file has both a long footer and many pieces."""
     with opened(file.place, PARQUET) as stream:
-        return read_tail(file, stream)[1]
+        tail, metadata = read_tail(file, stream)
+    if digest(footer_in(tail, metadata)) != footer_digest:
+        raise _changed(file.place)
+    return metadata
 
 
-def _constant(key: Any, kind: pa.DataType, rows: int) -> pa.Array:
-    if key is None:
+def _constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
+    if value is None:
         return pa.nulls(rows, kind)
+    is_folder_type = kind in (pa.string(), pa.int64())  # These are made without importing pandas.
+    dictionary = labels.to_arrow([value], kind) if is_folder_type else pa.array([value], kind)
     indices = arrow.wrap(np.zeros(rows, np.int32))
-    return pa.DictionaryArray.from_arrays(indices, labels.to_arrow([key], kind), safe=False)
+    return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
 
 
 @dataclass(frozen=True)
@@ -40,14 +51,18 @@ class Selection:
 
     columns: list[str]
     text_columns: list[str]  # read as dictionaries, which skips making each string
-    partition_types: Mapping[str, pa.DataType]
+    constants: Types  # columns that the file lacks: its partition's value, or else null
+    casts: Types
+    int96_unit: str
+    class_labels: frozenset[str]
     batch_rows: int
 
 
 @dataclass(frozen=True)
 class Piece:
     file: File
-    digest: str
+    number: int  # the file's, within the source
+    footer_digest: str
     partition: Mapping[str, Any]
     groups: range
     rows: int
@@ -55,13 +70,28 @@ class Piece:
     before: int  # the source's rows before the file
     selection: Selection
 
+    def _batch(self, read: pa.RecordBatch, offset: int) -> Batch:
+        columns = dict(zip(read.schema.names, read.columns, strict=True))
+        for name, kind in self.selection.constants.items():
+            columns[name] = _constant(self.partition.get(name), kind, len(read))
+        batch = Batch(
+            columns,
+            len(read),
+            origin=str(self.file.place),
+            offset=offset,
+            before=self.before,
+            class_labels=self.selection.class_labels,
+        )
+        for name, kind in self.selection.casts.items():
+            columns[name] = batch.arrow_column(name, kind)
+        return batch
+
     def read(self, threaded: bool) -> Iterator[Batch]:
         place, wanted, offset = self.file.place, self.selection, self.offset
         with reading(place, PARQUET):
-            info = place.info()
-            if File.of(place, info) != self.file:
-                raise InputError(f"{place} changed or vanished during the job. Run it again.")
-            metadata = _metadata(self.file, self.digest)
+            if File.of(place, place.info()) != self.file:
+                raise _changed(place)
+            metadata = _metadata(self.file, self.footer_digest)
             # Stores want few requests, so a piece that isn't large is fetched at once.
             size = sum(metadata.row_group(group).total_byte_size for group in self.groups)
             prefetch = not place.is_local and size < _LARGEST_PREFETCH
@@ -72,16 +102,14 @@ class Piece:
                     read_dictionary=wanted.text_columns,
                     pre_buffer=prefetch,
                     buffer_size=_LOCAL_BUFFER if place.is_local else _REMOTE_BUFFER,
+                    coerce_int96_timestamp_unit=wanted.int96_unit,
                     page_checksum_verification=True,
                 )
                 for read in parquet.iter_batches(
                     wanted.batch_rows, list(self.groups), wanted.columns, threaded
                 ):
-                    columns = dict(zip(read.schema.names, read.columns, strict=True))
-                    for name, kind in wanted.partition_types.items():
-                        columns[name] = _constant(self.partition[name], kind, len(read))
                     if len(read):
-                        yield Batch(columns, len(read), 0, str(place), offset, self.before)
+                        yield self._batch(read, offset)
                     offset += len(read)
         if offset != self.offset + self.rows:
             raise InputError(f"{place} is damaged: its pages and its footer differ in their rows.")

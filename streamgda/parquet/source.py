@@ -1,119 +1,105 @@
 """Parquet files as a source."""
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamgda.errors import InputError, no_such_column
+from streamgda.errors import InputError
 from streamgda.formats import arrow
 from streamgda.formats.features import Types
 from streamgda.formats.filters import Filter
-from streamgda.formats.numbers import is_feature
+from streamgda.formats.identity import keys_in
+from streamgda.formats.records import FileRecord
 from streamgda.formats.source import Sizes, Source, Split, grouped
 from streamgda.parquet import discover
-from streamgda.parquet.discover import File, Root
-from streamgda.parquet.footers import Columns, Footer, FooterReader
-from streamgda.parquet.hive import Partitioning, keys_in
+from streamgda.parquet.discover import EMPTY, File, Root
+from streamgda.parquet.fingerprints import find_copies
+from streamgda.parquet.footers import Footer, FooterReader, is_by_duckdb
+from streamgda.parquet.hive import Partitioning
 from streamgda.parquet.pieces import Piece, Selection
+from streamgda.parquet.pruning import Pruner
+from streamgda.parquet.schemas import JointSchema
 from streamgda.parquet.tables import refuse_table_formats
-from streamgda.storage.paths import PARQUET, Place, reading
+from streamgda.storage.paths import Place
 from streamgda.threads import ordered_map
 
 _READER_BYTES = 2_600_000  # what pyarrow holds for each column of a large row group
 _REMOTE_THREADS = 16
 
 
-def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
-    """If the files disagree, a type that makes the column a feature, so that it is checked."""
-    if first == second:
-        return first
-    common = arrow.common_type(arrow.value_type(first), arrow.value_type(second))
-    return common or (first if is_feature(first) else second)
-
-
 class ParquetSource(Source):
     """Every footer is read on opening, except in partitions that the filters rule out.
 
-    With `label`, the footers are searched for nulls in labelled rows.
+    With `label`, the footers are searched for nulls in labelled rows. `declared` is the schema of a
+    dataset, which then decides the columns and their types.
     """
 
     def __init__(
         self,
-        places: Sequence[Place],
+        files: Sequence[File],
+        folders: Partitioning,
         filters: Any,
-        label: str | None = None,
-        partitioning: Partitioning | None = None,
+        label: str | None,
+        declared: pa.Schema | None = None,
     ) -> None:
-        self.roots = [Root.of(place) for place in places]
-        self._files = files = discover.list_files(self.roots).files
-        if partitioning is None:
-            refuse_table_formats(file.place for file in files)
-        self._folders = partitioning or Partitioning.of_paths([file.place.path for file in files])
-        key_types = self._folders.filter_types()
-        if by_folder := None if filters is None else Filter.on_part(filters, key_types):
-            passing = self._folders.passing(by_folder)
-            files = [file for file in files if file.place.path in passing] or files[:1]
-        self._read_footers(files, label)
+        def read(files: Sequence[File]) -> tuple[list[Footer], JointSchema]:
+            threads = 1 if all(file.place.is_local for file in files) else _REMOTE_THREADS
+            found = ((file, folders.values[file.place.path]) for file in files)
+            footers = list(ordered_map(FooterReader(label), found, threads))
+            return footers, JointSchema(footers, folders.types, declared)
 
-        stored = {name for columns in {f.columns for f in self.footers} for name in columns.types}
-        types = {n: k if n in stored else key_types[n] for n, k in self.types.items()}
-        tested = [field for field in by_folder.schema if field.name in types] if by_folder else []
-        if any(arrow.value_type(types[field.name]) != field.type for field in tested):
-            self._read_footers(self._files, label)  # The files hold a key too, as another type.
-        # A folder above the whole source is no reason to leave out a file's own column.
-        above = stored.intersection(key for root in self.roots for key in keys_in(root.place.path))
-        incidental = {key for key in above if len(self._folders.distinct(key)) == 1}
-        self.reserved = {n: why for n, why in self.reserved.items() if n not in incidental}
+        by_folder = Filter.on_part(filters, folders.types, folders.spelt)
+        if by_folder is None:
+            self.footers, self._schema = read(files)
+        else:
+            passing = folders.passing(by_folder)
+            chosen = [file for file in files if file.place.path in passing]
+            self.footers, self._schema = read(chosen or files[:1])
+            if self._is_stored_otherwise(by_folder):
+                self.footers, self._schema = read(files)
+        self.types = self._schema.types
+        self.reserved = self._schema.reserved
+        self.passed_over = {}
 
-        self.filter = Filter.of(filters, types)
-        for name in self._with_filter_columns([]):
-            self.type_of(name)
+        spelt = {k: t for k, t in folders.spelt.items() if self._is_only_in_folders(k)}
+        self.filter = Filter.of(filters, self.types, spelt)
+        if self.filter:
+            exact = {name: self.type_of(name) for name in self.filter.schema.names}
+            if any(kind != arrow.value_type(self.types[name]) for name, kind in exact.items()):
+                self.filter = Filter.of(filters, {**self.types, **exact}, spelt)
         self.largest_part = max(max(footer.group_rows, default=0) for footer in self.footers)
-        self.groups = [self._matching_groups(footer) for footer in self.footers]
+        self.groups = list(map(Pruner(self.filter).groups, self.footers))
 
-    def _read_footers(self, files: Sequence[File], label: str | None) -> None:
-        threads = 1 if all(file.place.is_local for file in files) else _REMOTE_THREADS
-        found = ((file, self._folders.values[file.place.path]) for file in files)
-        self.footers = list(ordered_map(FooterReader(label), found, threads))
-        self._schemas: list[tuple[Types, str]] = []
-        self.reserved = reserved = dict.fromkeys(self._folders.types, "partition key")
-        self.types = types = dict[str, pa.DataType]()
-        seen = set()
-        for footer in [footer for footer in self.footers if any(footer.group_rows)] or self.footers:
-            if (shape := (footer.columns, tuple(footer.partition))) not in seen:
-                seen.add(shape)
-                own = {**footer.columns.types, **self._folder_keys(*shape)}
-                self._schemas.append((own, str(footer.file.place)))
-                reserved.update(footer.columns.index)
-                types.update({name: _merged(types.get(name, k), k) for name, k in own.items()})
+    @classmethod
+    def of_paths(cls, places: Sequence[Place], filters: Any, label: str | None) -> "ParquetSource":
+        """Of files, folders and globs, with the keys in their folders' names."""
+        roots = [Root.of(place) for place in places]
+        files, passed_over = discover.list_files(roots)
+        refuse_table_formats(file.place for file in files)
+        by_path = {file.place.path: file for file in files}
+        folders = Partitioning.of_paths(list(by_path), lambda path: is_by_duckdb(by_path[path]))
+        source = cls(files, folders, filters, label)
+        rowless = (f.file.place.name for f in source.footers if not any(f.group_rows))
+        source.passed_over = {**passed_over, **dict.fromkeys(rowless, "no rows")}
+        source.empty_files = [name for name, why in passed_over.items() if why == EMPTY]
+        # A folder above the whole source is no reason to leave out a file's own column.
+        above = source._schema.stored & {k for root in roots for k in keys_in(root.place.path)}
+        incidental = {key for key in above if len(folders.distinct(key)) == 1}
+        source.reserved = {n: why for n, why in source.reserved.items() if n not in incidental}
+        return source
 
-    def _folder_keys(self, columns: Columns, keys: Sequence[str]) -> dict[str, pa.DataType]:
-        return {key: self._folders.types[key] for key in keys if key not in columns.types}
+    def _is_only_in_folders(self, key: str) -> bool:
+        return key in self.types and key not in self._schema.stored
 
-    def _matching_groups(self, footer: Footer) -> Sequence[int]:
-        """The row groups that may hold rows that pass the filter."""
-        if self.filter is None or not any(footer.group_rows):
-            return [i for i, rows in enumerate(footer.group_rows) if rows]
-        import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
-
-        known = [
-            pc.field(field.name) == pa.scalar(footer.partition[field.name]).cast(field.type)
-            for field in self.filter.schema
-            if footer.partition.get(field.name) is not None
-            and field.name not in footer.columns.types
-        ]
-        place = footer.file.place
-        with reading(place, PARQUET):
-            fragment = ds.ParquetFileFormat().make_fragment(
-                place.path, place.filesystem, reduce(operator.and_, known, pc.scalar(True))
-            )
-            kept = fragment.subset(self.filter.expression, self.filter.schema).row_groups
-        return [group.id for group in kept if group.num_rows]
+    def _is_stored_otherwise(self, by_folder: Filter) -> bool:
+        """Whether the files hold a tested key too, as another type than its folders spell."""
+        return any(
+            arrow.value_type(self._schema.types[field.name]) != field.type
+            for field in by_folder.schema
+            if field.name in self._schema.stored
+        )
 
     @property
     def rows(self) -> int:  # type: ignore[override]
@@ -121,20 +107,10 @@ class ParquetSource(Source):
         return sum(footer.group_rows[group] for footer, groups in pairs for group in groups)
 
     def check(self, rule: Callable[[Types, str], object]) -> None:
-        for types, place in self._schemas:
-            rule(types, place)
+        self._schema.check(rule)
 
     def type_of(self, column: str) -> pa.DataType:
-        joint = super().type_of(column)
-        for types, place in self._schemas:
-            if column not in types:
-                raise no_such_column(column, types, place)
-            if arrow.common_type(kind := arrow.value_type(types[column]), joint) is None:
-                raise InputError(
-                    f"{place}: column {column!r} holds {kind} values, but other files have "
-                    f"{joint}. Give it one type."
-                )
-        return joint
+        return self._schema.type_of(column)
 
     def check_complete(self, columns: Sequence[str], remedy: str) -> None:
         """Refuse nulls that the footers tell of."""
@@ -145,29 +121,45 @@ class ParquetSource(Source):
                     place = footer.file.place
                     raise InputError(f"{place}: column {column!r} has missing values. {remedy}")
 
+    def records(self) -> list[FileRecord] | None:
+        return [
+            FileRecord(footer.identity, self.region, len(footer.group_rows), len(footer.group_rows))
+            for footer, groups in zip(self.footers, self.groups, strict=True)
+            if groups
+        ]
+
+    def settle_copies(self, copies: str, counted: Collection[str] = ()) -> None:
+        files = [(footer.file.place, footer.identity) for footer in self.footers]
+        skipped = find_copies(files, copies, counted)
+        reasons = {files[number][0].name: reason for number, reason in skipped.items()}
+        self.passed_over = {**self.passed_over, **reasons}
+        self.footers = [footer for i, footer in enumerate(self.footers) if i not in skipped]
+        self.groups = [groups for i, groups in enumerate(self.groups) if i not in skipped]
+
     def reader_bytes(self, columns: Sequence[str]) -> int:
         return len(columns) * min(_READER_BYTES, 24 * self.largest_part)
 
     def _pieces(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Piece]:
-        @cache
-        def selection(own: Columns, keys: tuple[str, ...]) -> Selection:
-            stored = [name for name in columns if name in own.types]
-            text = [
-                name
-                for name in self.few_valued.intersection(stored)
-                if arrow.value_type(own.types[name]) == pa.string()
-            ]
-            folder_keys = self._folder_keys(own, [key for key in keys if key in columns])
-            return Selection(stored, text, folder_keys, sizes.batch)
-
+        selections: dict[Hashable, Selection] = {}
         before = 0
-        for footer, groups in zip(self.footers, self.groups, strict=True):
+        for number, (footer, groups) in enumerate(zip(self.footers, self.groups, strict=True)):
             offsets = [0, *accumulate(footer.group_rows)]
+            layout = footer.columns, tuple(footer.partition)
+            if groups and layout not in selections:
+                selections[layout] = self._schema.selection(
+                    footer, columns, self.few_valued, sizes.batch
+                )
             for run in _runs(groups, offsets, sizes.split):
-                first, rows = offsets[run.start], offsets[run.stop] - offsets[run.start]
-                wanted = selection(footer.columns, tuple(footer.partition))
                 yield Piece(
-                    footer.file, footer.digest, footer.partition, run, rows, first, before, wanted
+                    file=footer.file,
+                    number=number,
+                    footer_digest=footer.identity.footer,
+                    partition=footer.partition,
+                    groups=run,
+                    rows=offsets[run.stop] - offsets[run.start],
+                    offset=offsets[run.start],
+                    before=before,
+                    selection=selections[layout],
                 )
             before += offsets[-1]
 

@@ -54,9 +54,10 @@ def _decisions(model: Model, view: _View, points: Floats) -> NDArray[np.intp]:
     def decide(line: Floats) -> NDArray[np.intp]:
         joint = np.array([view.log_density(k, line) for k in range(len(view.means))]).T
         joint += model.log_priors
-        if model.costs is None:
+        if model.settings.costs is None:
             return joint.argmax(axis=1)
-        return (np.exp(joint - joint.max(axis=1, keepdims=True)) @ model.costs).argmin(axis=1)
+        odds = np.exp(joint - joint.max(axis=1, keepdims=True))
+        return model.settings.costs.risks(odds).argmin(axis=1)
 
     lines = np.array_split(points.reshape(-1, points.shape[-1]), len(view.means) // 20 + 1)
     return np.concatenate([decide(line) for line in lines]).reshape(points.shape[:-1])

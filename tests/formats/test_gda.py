@@ -78,9 +78,9 @@ def test_every_truncation_and_bit_flip_is_refused(tmp_path):
 
 def test_a_newer_version_is_refused(tmp_path):
     body = bytearray(FIXTURE.read_bytes()[:-32])
-    body[8] = 2
+    body[8] = 3
     (tmp_path / "a.gda").write_bytes(body + hashlib.sha256(body).digest())
-    with pytest.raises(sg.InputError, match="has format version 2, newer.*Upgrade"):
+    with pytest.raises(sg.InputError, match="has format version 3, newer.*Upgrade"):
         sg.Model.load(tmp_path / "a.gda")
 
 

@@ -159,7 +159,7 @@ def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path)
     first = write(tmp_path / "00.parquet", table_of(X, y), row_group_size=1)
     for i in range(1, 100):
         os.link(first, tmp_path / f"{i:02d}.parquet")
-    source = open_source(tmp_path)[0]
+    source = open_source(tmp_path, copies="count")[0]
     columns, engine = ["x0", "x1", "label"], Engine(source, client=client)
     work = partial(gather, "class", Recipe(find_inputs(Inputs(("x0", "x1")), source), "label"))
     total, splits, live = sg.Stats(), 0, []
