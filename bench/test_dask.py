@@ -56,8 +56,11 @@ def grouped_moments(folder, client):
 @pytest.mark.parametrize("who", [US, THREADS, DATAFRAME])
 def test_fit(measure, client, folder, who):
     jobs = {
-        US: (lambda: sg.fit(folder, "label", client=client).means, {}),
-        THREADS: (lambda: sg.fit(folder, "label", threads=2).means, {"within": 1.3}),
+        US: (lambda: sg.fit(folder, "label", copies="count", client=client).means, {}),
+        THREADS: (
+            lambda: sg.fit(folder, "label", copies="count", threads=2).means,
+            {"within": 1.3},
+        ),
         DATAFRAME: (
             lambda: grouped_moments(folder, client).xs("mean", axis=1, level=1),
             {"faster": 3},
@@ -77,7 +80,7 @@ def test_many_splits(measure, client, request, tmp_path):
         os.link(tmp_path / "0", tmp_path / str(copy))
 
     def scan():
-        labelled = Labelled.open(tmp_path, "label")
+        labelled = Labelled.open(tmp_path, "label", copies="count")
         recipe = labelled.recipe(labelled.choose()[0])
         work, engine = partial(gather, "class", recipe), Engine(labelled.source, client=client)
         return engine.total("", work, recipe.columns, Sizes(1, 1))

@@ -89,9 +89,10 @@ def test_memory(measure, path, tmp_path, job):
     for copy in range(10):
         os.link(path, folder / f"{copy}.parquet")
     sg.fit(path, "label").save(model := str(tmp_path / "model.gda"))
-    code = "sg.fit({!r}, 'label', threads=2)"
+    code = "sg.fit({!r}, 'label', copies='count', threads=2)"
     if job == "score":
-        code = f"sg.score(sg.Model.load({model!r}), {{!r}}, {str(tmp_path / 'out')!r}, threads=2)"
+        arguments = f"sg.Model.load({model!r}), {{!r}}, {str(tmp_path / 'out')!r}"
+        code = f"sg.score({arguments}, copies='count', threads=2)"
     once = measure("Memory", f"{job} LDA", US, lambda: peak_megabytes(code.format(str(path))))
     tenfold = peak_megabytes(code.format(str(folder)))
     measure.note(

@@ -92,6 +92,7 @@ def test_interrupt(measure, scaled, tmp_path, command):
         for path in out.iterdir():
             path.unlink()
         line = [sys.executable, "-m", "streamgda", command, *arguments, out / "result.gda"]
+        line += ["--copies", "count"]
         with subprocess.Popen(line, stderr=subprocess.DEVNULL) as job:
             while not any(path.suffix != ".lock" for path in out.iterdir()):
                 time.sleep(0.3)

@@ -1,5 +1,8 @@
 """Data and comparisons that many tests share."""
 
+import hashlib
+import json
+import struct
 import subprocess
 import sys
 
@@ -79,3 +82,17 @@ def footers_only(path):
     """Destroy a file's pages, so that any attempt to read its rows fails."""
     content, footer = path.read_bytes(), pq.read_metadata(path).serialized_size + 8
     path.write_bytes(content[:4] + b"\xff" * (len(content) - footer - 4) + content[-footer:])
+
+
+def read_gda(path):
+    """The version, header and arrays' bytes, by the specification and without the library."""
+    body = path.read_bytes()[:-32]
+    version, size = struct.unpack_from("<IQ", body, 8)
+    return version, json.loads(body[20 : 20 + size]), body[20 + size :]
+
+
+def write_gda(path, version, header, arrays):
+    text = json.dumps(header).encode()
+    body = b"\x89GDA\r\n\x1a\n" + struct.pack("<IQ", version, len(text)) + text + arrays
+    path.write_bytes(body + hashlib.sha256(body).digest())
+    return path

@@ -70,6 +70,28 @@ def test_filters(cli, rows):
     assert facts["rows"] == np.sum((X[:, 0] >= -0.5) & (y == "cat"))
 
 
+@pytest.mark.parametrize(
+    ("test", "passing"),
+    [
+        ('city in "Paris, TX",Rome', ["Paris, TX", "Rome"]),
+        ("city in ('Paris, TX', O'Hare)", ["O'Hare", "Paris, TX"]),
+        ("city in Rome, York (UK)", ["Rome", "York (UK)"]),
+        ('"city" in "a > ""b"""', ['a > "b"']),
+        ("city = Paris, TX", ["Paris, TX"]),
+    ],
+)
+def test_filters_keep_their_values_whole(cli, tmp_path, test, passing):
+    cities = ["O'Hare", "Paris, TX", "Paris", "Rome", "York (UK)", 'a > "b"']
+    write(tmp_path / "cities.parquet", {"x": np.arange(12.0), "city": cities * 2})
+    facts = cli("fit cities.parquet --label city -o m.gda --json --filter", test)
+    assert facts["classes"] == passing
+
+
+def test_names_may_come_one_to_a_line(cli):
+    facts = cli("fit rows.parquet --label label -o m.gda --json --features", "x0\nx1,x2\r\n")
+    assert facts["features"] == ["x0", "x1", "x2"]
+
+
 def test_merge_adds_subtracts_and_decays(cli, rows, tmp_path):
     X, y = rows
     for i in range(3):
@@ -115,6 +137,7 @@ def test_evaluate_tune_select_and_export(cli, rows):
         ("fit rows.parquet --label label -o m.gda --filter x0", "COLUMN OPERATOR VALUE"),
         ("score model.gda rows.parquet -o model.gda", "overwrite"),
         ("fit rows.parquet --label label -o m.gda --filter label<>ant", "one test"),
+        ("fit rows.parquet --label label -o m.gda --filter x0=a", "'a' is no value"),
         ("show rows.parquet", "not a .gda file"),
         ("merge model.gda model.gda -o m.gda", "count twice"),
         ("tune rows.parquet --label label --grid [1]", "grid"),
@@ -135,13 +158,35 @@ def test_names_cannot_steer_the_terminal():
     assert model.summary().replace("\n", "").isprintable()
 
 
+def test_sql_cannot_steer_the_terminal(tmp_path):
+    sg.fit(np.arange(4.0)[:, None], ["\x1b[2J", "b"] * 2).save(tmp_path / "m.gda")
+    ours, theirs = pty.openpty()
+    command = [*COMMAND, "export", tmp_path / "m.gda", "--format", "sql"]
+    subprocess.run(command, stdout=theirs, check=True)
+    shown = os.read(ours, 1 << 16).decode()
+    assert ("\x1b" in shown, "\\x1b[2J" in shown) == (False, True)
+
+
+def test_a_disabled_compiler_gets_one_line(cli):
+    done = run(
+        "score",
+        "model.gda",
+        "rows.parquet",
+        "-o",
+        "out",
+        env={**os.environ, "NUMBA_DISABLE_JIT": "1"},
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "NUMBA_DISABLE_JIT" in done.stderr
+
+
 def test_the_demo_checks_itself(cli):
     figures = cli("demo --rows 300000 --json")
     assert figures["accuracy"] == pytest.approx(figures["bayes_rate"], abs=0.002)
     assert 0 < figures["distance_from_batch_mle"] < 1e-13
 
 
-def test_a_terminal_shows_progress_and_the_first_compilation(file, tmp_path):
+def test_the_first_compilation_is_shown_and_a_damaged_cache_repeats_it(file, tmp_path):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     command = [*COMMAND, "fit", file, "--label", "label", "-o", tmp_path / "m.gda"]
@@ -150,4 +195,10 @@ def test_a_terminal_shows_progress_and_the_first_compilation(file, tmp_path):
     shown = os.read(ours, 1 << 16).decode()
     assert "Compiling" in shown
     assert "Fitting" in shown
+    assert run(*command[3:], env=cold).stderr == ""
+
+    for ending, content in ((".nbi", b""), (".nbc", b"rubbish")):
+        next((tmp_path / "cache").rglob(f"*factorize*{ending}")).write_bytes(content)
+        again = run(*command[3:], env=cold)
+        assert (again.returncode, again.stderr.split()[0]) == (0, "Compiling")
     assert run(*command[3:], env=cold).stderr == ""

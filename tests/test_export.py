@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+import uuid
 from decimal import Decimal
 
 import duckdb
@@ -23,6 +24,7 @@ LINEAR = [
 
 def in_duckdb(model, data, **options):
     with duckdb.connect() as database:
+        database.execute("SET arrow_lossless_conversion = true")
         database.register(options.get("table", "data"), data)
         return database.sql(to_sql(model, **options)).to_arrow_table()
 
@@ -101,6 +103,8 @@ def test_sql_copes_with_many_features_and_a_far_class():
         [-1.5, 2.0],
         [b"\0", b"'"],
         [Decimal("1.5"), Decimal("2.5")],
+        [Decimal("1E-7"), Decimal("2E-7")],
+        [uuid.UUID(int=1), uuid.UUID(int=2)],
         [dt.date(2024, 1, 1), dt.date(2024, 1, 2)],
         [dt.datetime(2024, 1, 1, 1), dt.datetime(2024, 1, 1, 2)],
     ],
@@ -115,10 +119,8 @@ def test_names_and_labels_stay_text(labels):
         return
     model = sg.fit(table, "label")
     found = in_duckdb(model, table, table='my "table"', keep=names)
-    assert (
-        found["prediction"].to_pylist()
-        == sg.score_batches(model, table).read_all()["prediction"].to_pylist()
-    )
+    expected = sg.score_batches(model, table).read_all()
+    assert found["prediction"].to_pylist() == expected["prediction"].to_pylist()
     assert found.select(names).equals(table.select(names))
 
 
@@ -133,3 +135,13 @@ def test_sql_refuses_what_it_cannot_tell_apart():
         to_sql(sg.fit(pa.table([*X.T], ["a", "A"]), y))
     with pytest.raises(sg.InputError, match="microseconds"):
         to_sql(sg.fit(X, y.astype("M8[ns]")))
+
+
+def test_sql_reads_spark_vectors():
+    X, y = blobs(60, 3)
+    X[::2, 1] = 0
+    sparse = [{"type": 0, "size": 3, "indices": [0, 2], "values": row[::2]} for row in X]
+    dense = [{"type": 1, "size": None, "indices": None, "values": row} for row in X]
+    table = pa.table({"v": [(sparse, dense)[i % 2][i] for i in range(60)], "label": y})
+    found = in_duckdb(sg.fit(table, "label"), table)
+    assert_close(proba_of(found), sg.fit(X, y).predict_proba(X), 1e-9)

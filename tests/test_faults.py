@@ -134,3 +134,15 @@ def test_an_interrupt_stops_the_job_and_cleans_up(large_folder, tmp_path, comman
         assert job.wait(60) == 130
         assert b"Traceback" not in job.stderr.read()
     assert set(os.listdir(out)) <= {"state.gda", ".state.gda.lock"}
+
+
+@pytest.mark.parametrize("delay", [0, 0.4, 1.1])
+def test_an_interrupt_during_the_first_compilation(file, tmp_path, delay):
+    command = [*COMMAND, "fit", file, "--label", "label", "-o", tmp_path / "m.gda"]
+    cold = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=cold, text=True) as job:
+        assert "Compiling" in job.stderr.readline()
+        time.sleep(delay)
+        job.send_signal(signal.SIGINT)
+        assert (job.wait(60), job.stderr.read().strip()) == (130, "Interrupted.")
+    assert not (tmp_path / "m.gda").exists()

@@ -4,6 +4,7 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
+from sklearn.feature_selection import RFE
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
@@ -121,3 +122,12 @@ def test_masked_labels_and_late_classes():
     assert_close(estimator.predict_joint_log_proba(X), peer.predict_joint_log_proba(X))
     with pytest.raises(ValueError, match="learnt already"):
         estimator.partial_fit(X[y == 0], y[y == 0], classes=[0])
+
+
+@pytest.mark.parametrize("shrinkage", [None, "auto"])
+def test_feature_elimination_ignores_offsets(shrinkage):
+    X, y = blobs(900, 2)
+    X = np.column_stack([X, np.random.default_rng(0).normal(37, 1, (900, 3))])
+    estimator = StreamingLDA(shrinkage=shrinkage)
+    ours, peer = (RFE(e, n_features_to_select=2).fit(X, y) for e in (estimator, LDA()))
+    assert ours.support_.tolist() == peer.support_.tolist() == [True, True, False, False, False]

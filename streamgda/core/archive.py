@@ -171,7 +171,7 @@ def _floats(arrays: Arrays, name: str, shape: tuple[int, ...], largest: float) -
 
 
 def _from_ipc(arrays: Arrays, name: str) -> Vocabulary:
-    require(arrays[name].dtype == np.uint8, f"{name} isn't of bytes")
+    require(arrays[name].dtype == np.uint8 and arrays[name].ndim == 1, f"{name} isn't of bytes")
     table = pa.ipc.open_stream(arrays[name].tobytes()).read_all()
     table.validate(full=True)
     require(table.num_columns == 1, f"{name} isn't one column")

@@ -4,11 +4,13 @@ pyarrow's own conversions import pandas, which takes longer than fitting a small
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamgda.kernels.tiles import TYPES
@@ -117,6 +119,11 @@ def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_dictionary(array.type) and len(array.dictionary) == 1:
         return cast(array.dictionary, kind).take(array.indices)
     array = decoded(array)
+    if array.type == pa.string() and pa.types.is_time(kind):
+        array = pc.binary_join_element_wise("1970-01-01", array, " ").cast(pa.timestamp("ns"))
+    elif array.type == pa.string() and pa.types.is_timestamp(kind):
+        with suppress(pa.ArrowInvalid):  # Arrow refuses more decimals than the unit has, even 0s.
+            array = array.cast(pa.timestamp("ns", kind.tz))
     return array if array.type == kind else array.cast(kind)
 
 

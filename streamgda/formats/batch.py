@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamgda.errors import InputError, listing, no_such_column
 from streamgda.formats import arrow, polars
-from streamgda.formats.metadata import class_label_columns
+from streamgda.formats.metadata import Marks, unlabelled_marks
 
 Column: TypeAlias = NDArray[Any] | pa.Array
 _ARROW_TABLES: tuple[Any, ...] = (pa.Table, pa.RecordBatch)
@@ -33,7 +33,7 @@ class Batch:
     offset: int = 0  # the number, within the origin, of the columns' first row
     before: int = 0  # the rows of the source that precede the origin
     chosen: NDArray[np.intp] | None = field(default=None, repr=False)  # if not all rows from start
-    class_labels: frozenset[str] = frozenset()  # columns in which -1 is no label
+    unlabelled: Marks = field(default_factory=dict)
 
     def column(self, name: str) -> Column:
         values = self.columns[name]
@@ -200,7 +200,7 @@ def schema_of(data: object) -> pa.Schema | None:
 def table_batch(table: pa.Table | pa.RecordBatch, origin: str = "The input") -> Batch:
     schema = table.schema
     columns = named_columns(schema.names, table.columns, origin)
-    return Batch(columns, len(table), origin=origin, class_labels=class_label_columns(schema))
+    return Batch(columns, len(table), origin=origin, unlabelled=unlabelled_marks(schema))
 
 
 def as_batch(data: Any) -> Batch:

@@ -61,7 +61,7 @@ def _plain(value: Any, kind: pa.DataType) -> Any:
         value = pa.array(np.array([value]))[0]
     if isinstance(value, pa.Scalar):
         value = value.as_py()
-    return str(value) if kind == pa.string() and isinstance(value, date) else value
+    return str(value) if kind == pa.string() and isinstance(value, date | UUID) else value
 
 
 def _typed(value: Any, kind: pa.DataType) -> Any:

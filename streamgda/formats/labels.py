@@ -173,11 +173,13 @@ def _require_utf8(texts: list[str]) -> None:
 
 
 def encode_label(batch: Batch, column: str) -> Encoded:
-    """Like `encode`, without the -1 by which Hugging Face marks a row as unlabelled."""
+    """Like `encode`, without the values that mark a row as unlabelled."""
     labels = encode(batch.column(column))
-    if column not in batch.class_labels or -1 not in labels.keys:
+    marks = batch.unlabelled.get(column)
+    if not marks or not any(key in marks for key in labels.keys):
         return labels
-    return _tidied([None if key == -1 else key for key in labels.keys], labels.type, labels.codes)
+    keys = [None if key in marks else key for key in labels.keys]
+    return _tidied(keys, labels.type, labels.codes)
 
 
 def to_numpy(keys: Sequence[Any], kind: pa.DataType) -> NDArray[Any]:

@@ -1,10 +1,12 @@
 """What other libraries note in a schema about their columns. Notes that are broken say nothing."""
 
 import json
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import pyarrow as pa
+
+Marks: TypeAlias = Mapping[str, tuple[object, ...]]  # by column: the values that are no label
 
 _UNNAMED_INDEXES = ("__index_level_", "__null_dask_index")
 
@@ -33,13 +35,13 @@ def index_columns(names: Iterable[str], schema: pa.Schema | None) -> dict[str, s
     }
 
 
-def class_label_columns(schema: pa.Schema) -> frozenset[str]:
-    """Hugging Face's `ClassLabel` columns, in which -1 marks a row without a label."""
+def unlabelled_marks(schema: pa.Schema) -> Marks:
+    """In Hugging Face's `ClassLabel` columns, -1 marks a row without a label."""
     features = _note(schema, b"huggingface", "info", "features")
     if not isinstance(features, dict):
-        return frozenset()
-    return frozenset(
-        name
+        return {}
+    return {
+        name: (-1,)
         for name, feature in features.items()
         if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-    )
+    }

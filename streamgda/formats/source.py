@@ -14,7 +14,7 @@ from streamgda.formats import arrow
 from streamgda.formats.batch import Batch, named_columns, table_batch
 from streamgda.formats.features import Types, first_width
 from streamgda.formats.filters import Filter
-from streamgda.formats.metadata import class_label_columns, index_columns
+from streamgda.formats.metadata import index_columns, unlabelled_marks
 from streamgda.formats.records import FileRecord
 from streamgda.formats.regions import EVERYWHERE, Region
 from streamgda.storage.outputs import Output
@@ -165,7 +165,7 @@ class StreamSource(Source):
     ) -> None:
         self.types = named_columns(schema.names, schema.types, "The source")
         self.reserved = index_columns(schema.names, schema)
-        self._class_labels = class_label_columns(schema)
+        self._unlabelled = unlabelled_marks(schema)
         self._open = open
         self.filter = Filter.of(filters, self.types)
 
@@ -174,7 +174,7 @@ class StreamSource(Source):
         try:
             for batch in batches:
                 rows = table_batch(batch, "The source")
-                yield replace(rows, offset=offset, class_labels=self._class_labels)
+                yield replace(rows, offset=offset, unlabelled=self._unlabelled)
                 offset += len(batch)
         except (pa.ArrowInvalid, OSError) as error:
             raise InputError(f"The source failed after {offset:,} rows: {error}") from error

@@ -24,20 +24,6 @@ def parse(texts: Sequence[str], kind: pa.DataType) -> pa.Array | None:
     try:
         if kind == pa.uuid():
             return arrow.uuid_array([UUID(text) for text in texts])
-        spelt = arrow.text_array(texts)
-        if pa.types.is_time(kind):
-            spelt = arrow.text_array([f"1970-01-01 {text}" for text in texts])
-            return spelt.cast(pa.timestamp("ns")).cast(kind)
-        if pa.types.is_timestamp(kind) and any("." in text for text in texts):
-            return _timestamps(spelt, kind)
-        return spelt.cast(kind)
+        return arrow.cast(arrow.text_array(texts), kind)
     except (ValueError, pa.ArrowException):
         return None
-
-
-def _timestamps(spelt: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Arrow refuses more decimals than the unit has, even zeros."""
-    try:
-        return spelt.cast(kind)
-    except pa.ArrowInvalid:
-        return spelt.cast(pa.timestamp("ns", kind.tz)).cast(kind)

@@ -14,7 +14,7 @@ from streamgda.formats.source import Source, StreamSource
 from streamgda.jobs import guards
 from streamgda.parquet.discover import File, Root, list_files
 from streamgda.parquet.fingerprints import TAIL_BYTES, find_copies, identify
-from streamgda.parquet.footers import footer_in
+from streamgda.parquet.footers import footer_in, is_encrypted
 from streamgda.parquet.hive import Partitioning
 from streamgda.parquet.source import ParquetSource
 from streamgda.parquet.tables import refuse_table_formats
@@ -58,11 +58,13 @@ def _whole_files(dataset: ds.Dataset) -> list[ds.FileFragment] | None:
 
 
 def _is_plain_parquet(form: ds.FileFormat) -> bool:
-    if not isinstance(form, ds.ParquetFileFormat):
-        return False
-    options = form.default_fragment_scan_options
-    has_keys = options.parquet_decryption_config or options.decryption_properties
-    return form.equals(ds.ParquetFileFormat()) and not has_keys
+    return isinstance(form, ds.ParquetFileFormat) and form.equals(ds.ParquetFileFormat())
+
+
+def _is_encrypted(fragment: ds.ParquetFileFragment) -> bool:
+    """A dataset doesn't show whether it has keys."""
+    with opened(_place_of(fragment), PARQUET) as stream:
+        return is_encrypted(stream.read_at(8, stream.size() - 8), fragment.metadata)
 
 
 def _place_of(fragment: ds.FileFragment) -> Place:
@@ -147,7 +149,7 @@ def open_dataset(dataset: ds.Dataset, filters: Any, label: str | None) -> Source
     source: Source
     if fragments is None:
         source = StreamSource(dataset.schema, partial(_scanned, dataset), filters)
-    elif all(_is_plain_parquet(member.format) for member in _members(dataset)):
+    elif all(_is_plain_parquet(f.format) for f in fragments) and not _is_encrypted(fragments[0]):
         source = _as_files(dataset.schema, fragments, filters, label)
     else:
         source = _ScannedFiles(dataset.schema, fragments, filters)

@@ -14,7 +14,7 @@ from streamgda.formats import arrow
 from streamgda.formats.batch import named_columns
 from streamgda.formats.features import Types
 from streamgda.formats.identity import FileIdentity
-from streamgda.formats.metadata import class_label_columns, index_columns
+from streamgda.formats.metadata import Marks, index_columns, unlabelled_marks
 from streamgda.parquet.discover import File
 from streamgda.parquet.fingerprints import TAIL_BYTES, identify
 from streamgda.storage.paths import MAGIC, PARQUET, Place, opened
@@ -33,7 +33,7 @@ class Columns:
 
     types: Types
     index: Mapping[str, str]
-    class_labels: frozenset[str]
+    unlabelled: Marks
     int96: frozenset[str]  # typed here as microseconds
 
 
@@ -45,6 +45,7 @@ class Footer:
     columns: Columns
     group_rows: tuple[int, ...]
     nulls: tuple[tuple[int, str], ...]  # the row group and name of flat columns that have some
+    is_encrypted: bool  # in some columns, whose statistics abort the interpreter if asked for
 
 
 def _not_parquet(place: Place, start: bytes) -> InputError:
@@ -71,7 +72,7 @@ def _not_parquet(place: Place, start: bytes) -> InputError:
     return InputError(f"{place} is not a Parquet file. Convert it, or leave it out of the source.")
 
 
-def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.FileMetaData]:
+def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.ParquetFile]:
     """The last bytes, which include the whole footer, and that footer parsed."""
     size = file.size
     tail = stream.read_at(TAIL_BYTES, max(size - TAIL_BYTES, 0)) if size else b""
@@ -80,7 +81,7 @@ def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.FileMetaData
         raise _not_parquet(file.place, stream.read_at(1024, 0) if size else b"")
     if len(tail) < needed <= size:
         tail = stream.read_at(needed, size - needed)
-    return tail, pq.read_metadata(pa.BufferReader(tail))
+    return tail, pq.ParquetFile(pa.BufferReader(tail), coerce_int96_timestamp_unit="us")
 
 
 def footer_in(tail: bytes, metadata: pq.FileMetaData) -> bytes:
@@ -89,12 +90,13 @@ def footer_in(tail: bytes, metadata: pq.FileMetaData) -> bytes:
 
 def is_by_duckdb(file: File) -> bool:
     with opened(file.place, PARQUET) as stream:
-        return bool((read_tail(file, stream)[1].created_by or "").startswith("DuckDB"))
+        return bool((read_tail(file, stream)[1].metadata.created_by or "").startswith("DuckDB"))
 
 
-def _has_encrypted_columns(tail: bytes, metadata: pq.FileMetaData) -> bool:
-    """Such a footer is followed by a signature."""
-    return bool(int.from_bytes(tail[-8:-4], "little") > metadata.serialized_size)
+def is_encrypted(tail: bytes, metadata: pq.FileMetaData) -> bool:
+    """Wholly, or in some columns: then a signature follows the plain footer."""
+    is_signed = int.from_bytes(tail[-8:-4], "little") > metadata.serialized_size
+    return bool(is_signed or not tail.endswith(_MAGIC))
 
 
 def _labelled_nulls(metadata: pq.FileMetaData, label: str) -> Iterator[tuple[int, str]]:
@@ -123,18 +125,22 @@ class FooterReader:
         self._label = label
         self._known: dict[Hashable, Columns] = {}
 
-    def _columns(self, file: File, stream: pa.NativeFile, metadata: pq.FileMetaData) -> Columns:
-        parquet = pq.ParquetFile(stream, metadata=metadata, coerce_int96_timestamp_unit="us")
+    def _columns(self, file: File, parquet: pq.ParquetFile) -> Columns:
         schema = parquet.schema_arrow
         index = index_columns(schema.names, schema)
-        class_labels = class_label_columns(schema)
+        unlabelled = unlabelled_marks(schema)
         times = {field.name for field in schema if pa.types.is_timestamp(field.type)}
-        leaves = metadata.schema if times else ()
+        leaves = parquet.schema if times else ()
         int96 = frozenset(times & {leaf.path for leaf in leaves if leaf.physical_type == "INT96"})
-        key = schema.remove_metadata().serialize().to_pybytes(), tuple(index), class_labels, int96
+        key = (
+            schema.remove_metadata().serialize().to_pybytes(),
+            tuple(index),
+            tuple(unlabelled),
+            int96,
+        )
         if key not in self._known:
             types = named_columns(schema.names, schema.types, str(file.place))
-            self._known[key] = Columns(types, index, class_labels, int96)
+            self._known[key] = Columns(types, index, unlabelled, int96)
         return self._known[key]
 
     def _nulls_show_labels(self, columns: Columns, partition: Mapping[str, Any]) -> bool:
@@ -142,24 +148,23 @@ class FooterReader:
         if self._label is None:
             return False
         if self._label not in columns.types:
-            return partition.get(self._label) is not None
+            return str(partition.get(self._label)).lower() not in ("none", "nan")
         may_hold_nan = pa.types.is_floating(arrow.value_type(columns.types[self._label]))
-        return not may_hold_nan and self._label not in columns.class_labels
+        return not may_hold_nan and self._label not in columns.unlabelled
 
     def __call__(self, found: tuple[File, Mapping[str, Any]]) -> Footer:
         file, partition = found
         with opened(file.place, PARQUET) as stream:
-            tail, metadata = read_tail(file, stream)
-            columns = self._columns(file, stream, metadata)
+            tail, parquet = read_tail(file, stream)
+            metadata = parquet.metadata
+            columns = self._columns(file, parquet)
             rows = tuple(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
             footer = footer_in(tail, metadata)
             identity = identify(
                 file, stream, tail=tail, footer=footer, partition=partition, rows=sum(rows)
             )
         nulls: tuple[tuple[int, str], ...] = ()
-        # Asking for an encrypted column's statistics aborts the interpreter.
-        if self._nulls_show_labels(columns, partition) and not _has_encrypted_columns(
-            tail, metadata
-        ):
+        encrypted = is_encrypted(tail, metadata)
+        if self._nulls_show_labels(columns, partition) and not encrypted:
             nulls = tuple(_labelled_nulls(metadata, str(self._label)))
-        return Footer(file, identity, partition, columns, rows, nulls)
+        return Footer(file, identity, partition, columns, rows, nulls, encrypted)

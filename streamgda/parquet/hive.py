@@ -12,10 +12,12 @@ from streamgda.formats.batch import Batch
 from streamgda.formats.features import Types
 from streamgda.formats.filters import Filter
 from streamgda.formats.identity import keys_in
+from streamgda.formats.metadata import Marks
 
 _DUCKDB_NULL = "NULL"
 _DIGITS = re.compile(r"-?[0-9]{1,19}")
-_TIMES = (pa.date32(), *(pa.timestamp(unit, tz) for unit in ("us", "ns") for tz in (None, "UTC")))
+_STAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+_TIMES = (pa.date32(), *_STAMPS, pa.time64("us"))
 
 
 def _is_integer(text: str) -> bool:
@@ -70,6 +72,13 @@ class Partitioning:
             if kind and not pa.types.is_integer(kind):  # Digits are text only if the user said so.
                 spelt[key] = kind
         return cls(types, values, spelt)
+
+    @property
+    def unlabelled(self) -> Marks:
+        """Among numbers, NaN is no label."""
+        return {
+            key: ("nan", "-nan", "NaN") for key, kind in self.spelt.items() if kind == pa.float64()
+        }
 
     def distinct(self, key: str) -> set[Any]:
         return {own.get(key) for own in self.values.values()}

@@ -14,6 +14,7 @@ from streamgda.formats import arrow, labels
 from streamgda.formats.batch import Batch
 from streamgda.formats.features import Types
 from streamgda.formats.identity import digest
+from streamgda.formats.metadata import Marks
 from streamgda.parquet.discover import File
 from streamgda.parquet.footers import footer_in, read_tail
 from streamgda.storage.paths import PARQUET, Place, opened, reading
@@ -30,7 +31,8 @@ def _changed(place: Place) -> InputError:
 def _metadata(file: File, footer_digest: str) -> pq.FileMetaData:
     """Kept, since a long file has both a long footer and many pieces."""
     with opened(file.place, PARQUET) as stream:
-        tail, metadata = read_tail(file, stream)
+        tail, parquet = read_tail(file, stream)
+    metadata = parquet.metadata
     if digest(footer_in(tail, metadata)) != footer_digest:
         raise _changed(file.place)
     return metadata
@@ -54,7 +56,7 @@ class Selection:
     constants: Types  # columns that the file lacks: its partition's value, or else null
     casts: Types
     int96_unit: str
-    class_labels: frozenset[str]
+    unlabelled: Marks
     batch_rows: int
 
 
@@ -80,7 +82,7 @@ class Piece:
             origin=str(self.file.place),
             offset=offset,
             before=self.before,
-            class_labels=self.selection.class_labels,
+            unlabelled=self.selection.unlabelled,
         )
         for name, kind in self.selection.casts.items():
             columns[name] = batch.arrow_column(name, kind)

@@ -14,7 +14,7 @@ from streamgda.storage.paths import PARQUET, reading
 
 def _ranges_carry_over(stored: pa.DataType, compared: pa.DataType) -> bool:
     """A cast, as from text to numbers, may change the order of the values."""
-    stored = arrow.storage_type(stored)
+    stored = arrow.value_type(stored)
     return bool(stored == compared or (pa.types.is_integer(stored) and compared == pa.int64()))
 
 
@@ -38,7 +38,7 @@ class Pruner:
         """The row groups that may hold rows that pass."""
         filled = [group for group, rows in enumerate(footer.group_rows) if rows]
         expression = self._expression(footer.columns)
-        if self._test is None or expression is None or not filled:
+        if self._test is None or expression is None or not filled or footer.is_encrypted:
             return filled
         import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
 

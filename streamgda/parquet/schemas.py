@@ -8,10 +8,11 @@ import pyarrow as pa
 from streamgda.errors import InputError, no_such_column
 from streamgda.formats import arrow
 from streamgda.formats.features import Types
-from streamgda.formats.metadata import class_label_columns, index_columns
+from streamgda.formats.metadata import index_columns, unlabelled_marks
 from streamgda.formats.numbers import is_feature
 from streamgda.parquet import int96
 from streamgda.parquet.footers import Columns, Footer
+from streamgda.parquet.hive import Partitioning
 from streamgda.parquet.pieces import Selection
 
 _NANOSECONDS = pa.timestamp("ns")
@@ -28,15 +29,17 @@ def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
 class JointSchema:
     """The columns of some files and their partition keys, or those that a dataset declares."""
 
-    def __init__(self, footers: Sequence[Footer], keys: Types, declared: pa.Schema | None) -> None:
+    def __init__(
+        self, footers: Sequence[Footer], folders: Partitioning, declared: pa.Schema | None
+    ) -> None:
         self._footers = [footer for footer in footers if any(footer.group_rows)] or footers
-        self._keys = keys
+        self._keys = folders.types
         self._declared = None if declared is None else {f.name: f.type for f in declared}
         self._first = footers[0].columns
         self._int96_needs = cache(self._read_int96)
         self.types: dict[str, pa.DataType] = {}
-        self.reserved = dict.fromkeys(keys, "partition key")
-        self.class_labels = frozenset[str]()
+        self.reserved = dict.fromkeys(folders.types, "partition key")
+        self._unlabelled = dict(folders.unlabelled)
         self.stored: set[str] = set()
         self._layouts: list[tuple[Types, str]] = []  # each distinct one, and a file that has it
 
@@ -48,14 +51,14 @@ class JointSchema:
                 self._include(footer)
         if declared is not None:
             self.reserved |= index_columns(declared.names, declared)
-            self.class_labels |= class_label_columns(declared)
+            self._unlabelled |= unlabelled_marks(declared)
 
     def _include(self, footer: Footer) -> None:
         columns = footer.columns
         own = self._types_of(columns, footer.partition)
         self._layouts.append((own, str(footer.file.place)))
         self.reserved |= columns.index
-        self.class_labels |= columns.class_labels
+        self._unlabelled |= columns.unlabelled
         self.stored |= columns.types.keys()
         for name, kind in own.items():
             self.types[name] = _merged(self.types.get(name, kind), kind)
@@ -146,6 +149,6 @@ class JointSchema:
             constants={n: arrow.value_type(given[n]) for n in wanted if n not in stored},
             casts=casts,
             int96_unit=unit,
-            class_labels=self.class_labels,
+            unlabelled=self._unlabelled,
             batch_rows=batch_rows,
         )

@@ -48,7 +48,7 @@ class ParquetSource(Source):
             threads = 1 if all(file.place.is_local for file in files) else _REMOTE_THREADS
             found = ((file, folders.values[file.place.path]) for file in files)
             footers = list(ordered_map(FooterReader(label), found, threads))
-            return footers, JointSchema(footers, folders.types, declared)
+            return footers, JointSchema(footers, folders, declared)
 
         by_folder = Filter.on_part(filters, folders.types, folders.spelt)
         if by_folder is None:

@@ -65,7 +65,7 @@ def _folders_above(places: Iterable[Place]) -> Iterator[Place]:
     """Each once, whether it is above a link or above what that leads to."""
     seen: set[str] = set()
     for place in places:
-        for route in {place, place.resolved()}:
+        for route in [place] if place.identity == str(place) else [place, place.resolved()]:
             for folder in route.ancestors():
                 if folder.path in seen:
                     break

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import TypeAlias
 from urllib.parse import quote
@@ -103,7 +104,7 @@ class Place:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """The same for every route to one file."""
         return os.path.realpath(self.path) if self.is_local else str(self)

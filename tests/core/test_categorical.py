@@ -71,3 +71,14 @@ def test_samples_have_the_categories(mixed):
     shares = pd.crosstab(y, table["colour"].to_pandas(), normalize="index")
     counts = pd.crosstab(mixed[0].label, mixed[0].colour) + 1
     assert_close(shares, counts.div(counts.sum(axis=1), axis=0), 0.01)
+
+
+@pytest.mark.parametrize("fitted", ["f4", "f8"])
+@pytest.mark.parametrize("arriving", [np.float32, np.float64, lambda v: np.float32(v).astype("f8")])
+def test_a_level_is_the_same_at_either_precision(fitted, arriving):
+    levels, y = np.array([0.1, 0.7, 0.7, 0.1, 0.1]), [0, 1, 1, 1, 0]
+    frame, new = (pd.DataFrame({"size": v}) for v in (levels.astype(fitted), arriving(levels)))
+    model = sg.fit(frame, y, categorical=["size"])
+    assert_close(model.predict_proba(new), model.predict_proba(frame), 0)
+    merged = model.stats.update(new[:1], y[:1]).update(new[1:], y[1:])
+    assert merged.categories[0].counts.tolist() == [[4, 0], [2, 4]]

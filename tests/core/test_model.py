@@ -1,9 +1,11 @@
 import multiprocessing
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit, softmax
 from sklearn.covariance import oas
@@ -321,6 +323,8 @@ def test_labelled_costs_and_huge_priors():
         (lambda model, X: sg.score_batches("model.gda", X), "Model.load"),
         (lambda model, X: sg.evaluate(model.stats, X, X[:, 0]), "must be a Model"),
         (lambda model, X: sg.tune(X, X[:, 0], kind="qda"), "belongs in the grid"),
+        (lambda model, X: sg.tune(X, X[:, 0], state="s"), "tune has no option 'state'"),
+        (lambda model, X: sg.fit(X, X[:, 0], folds=3), "fit has no option 'folds'"),
         (lambda model, X: sg.fit(object(), "label"), "type object can't be read"),
         (lambda model, X: model.sample(-1), "whole number"),
         (lambda model, X: model.predict_proba(X, out=X), "overlaps"),
@@ -336,3 +340,41 @@ def test_a_model_is_named_for_what_it_is():
     stats = sg.Stats().update(*blobs())
     assert repr(sg.Model(stats, pooling=0)) == "<Model: QDA, 3 classes, 5 features, 600 rows>"
     assert sg.Model(stats, pooling=0.25).summary().startswith("QDA with pooling 0.25")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda X: pd.DataFrame(X, columns=["x0", "x1", "x2"], copy=False),
+        lambda X: pa.table({f"x{j}": X.ravel()[600 * j : 600 * (j + 1)] for j in range(3)}),
+    ],
+)
+def test_out_may_not_share_memory_with_a_frame(frame):
+    X, y = blobs(width=3)
+    with pytest.raises(sg.InputError, match="overlaps"):
+        sg.fit(X, y).predict_proba(frame(X), out=X)
+
+
+def test_a_few_costs_among_many_classes_take_little_memory(tmp_path):
+    X, y = blobs(30_000, 3, 10_000)
+    stats, changes = sg.scan(X, y.astype(str)), {str(k): {"7": -9.0} for k in range(3000)}
+    tracemalloc.start()
+    sg.Model(stats, costs=changes).save(tmp_path / "a.gda")
+    model = sg.Model.load(tmp_path / "a.gda")
+    predicted = model.predict(X[:100])
+    next(sg.leave_one_out(model, X[:50], y[:50].astype(str), threads=1))
+    assert tracemalloc.get_traced_memory()[1] < 150e6  # A whole matrix is 800 MB.
+    tracemalloc.stop()
+    assert set(predicted) == {"7"}
+
+
+def test_sparse_costs_decide_as_their_matrix_does(tmp_path):
+    X, y = blobs(3000, 8, 300)
+    random = np.random.default_rng(0)
+    changes = {k: dict(enumerate(random.uniform(0, 3, k % 5))) for k in range(300)}
+    model = sg.fit(X, y, costs=changes)
+    expected = (model.predict_proba(X) @ model.costs).argmin(axis=1)
+    assert (expected != model.predict_proba(X).argmax(axis=1)).any()
+    assert (model.predict(X) == expected).all()
+    tuned = (sg.tune(X, y, grid={"costs": [costs]}).table for costs in (changes, model.costs))
+    assert_close(*(table["accuracy"] for table in tuned))

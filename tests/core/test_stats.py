@@ -1,5 +1,6 @@
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -227,3 +228,32 @@ def test_too_little_scatter_names_the_option():
     for ask in (pooled.class_variances, diagonal.covariance, lambda: sg.Model(pooled, "qda")):
         with pytest.raises(sg.InputError, match="Gather them with scatter="):
             ask()
+
+
+@pytest.mark.parametrize("rows", [3, 60_000])
+def test_every_row_counts_when_threads_share_the_statistics(rows):
+    X, y = blobs(240_000 if rows > 3 else 3000, classes=20)
+    stats = sg.Stats()
+
+    def add(start):
+        part = X[start : start + rows], y[start : start + rows]
+        if start // rows % 2:
+            stats.update(*part)
+        else:
+            stats.__iadd__(sg.Stats().update(*part))
+        assert stats.copy().rows % rows == 0
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(0, len(X), rows)))
+    assert_same_stats(stats, sg.Stats().update(X, y))
+
+
+@pytest.mark.parametrize("rows", [600, 100_000])
+def test_an_array_keeps_its_columns_when_all_are_selected_in_a_new_order(rows, tmp_path):
+    X, y = blobs(rows, 3)
+    stats = sg.Stats().update(X, y)
+    sg.Model(stats.select(["x2", "x0", "x1"])).save(tmp_path / "a.gda")
+    plain, model = sg.Model(stats), sg.Model.load(tmp_path / "a.gda")
+    assert_close(model.predict_proba(X), plain.predict_proba(X))
+    assert_same_stats(stats + model.stats.update(X, y), stats + stats + stats)
+    assert_close(sg.Stats().update(*model.sample(100_000, 0)).means, stats.means, 0.03)

@@ -8,7 +8,7 @@ import pytest
 import streamgda as sg
 from tests.helpers import SCATTERS, assert_close, assert_same_bits, blobs
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "version-1.gda"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "version-1" / "whole.gda"
 
 
 @pytest.mark.parametrize("scatter", SCATTERS)
@@ -49,21 +49,6 @@ def test_every_setting_survives(tmp_path, settings):
     assert (loaded.predict(X) == model.predict(X)).all()
     assert loaded.summary() == model.summary()
     assert_same_bits(sg.Stats.load(tmp_path / "a.gda"), model.stats)
-
-
-def test_version_1_opens_whole():
-    """It holds QDA of a = 0, 2, 4 and b = 1, 1, 4 (ant); a = 10, 14 and b = 3, 7 (bée)."""
-    model = sg.Model.load(FIXTURE)
-    stats, facts = model.stats, model.describe()
-    assert (stats.classes.tolist(), stats.counts.tolist()) == (["ant", "bée"], [3, 2])
-    assert_close(stats.means, [[2, 2], [12, 5]], 1e-15)
-    assert_close(stats.class_covariances(), [[[8 / 3, 2], [2, 2]], [[4, 4], [4, 4]]], 1e-15)
-    assert stats.categories[0].counts.tolist() == [[1, 2], [2, 0]]
-    assert (facts["kind"], facts["shrinkage"], facts["priors"]) == ("qda", 0.25, [0.25, 0.75])
-    assert (facts["label"], facts["files"], facts["unlabelled_rows"]) == ("label", 1, 1)
-    assert (facts["features"], facts["categorical"]) == (["a", "b"], ["colour"])
-    assert (facts["incomplete_rows"], list(facts["left_out"])) == ({"ant": 1}, ["note"])
-    assert stats.update([[2, 2, "red"]], ["ant"]).counts.tolist() == [4, 2]
 
 
 def test_every_truncation_and_bit_flip_is_refused(tmp_path):

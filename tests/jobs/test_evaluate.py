@@ -84,3 +84,11 @@ def test_ranking_metrics_hold_when_all_scores_lie_far_off(drift):
     result, odds = sg.evaluate(model, X + drift, y), np.diff(model.predict_log_proba(X)).ravel()
     assert_close(result.roc_auc, metrics.roc_auc_score(y, odds), 1e-4)
     assert_close(result.average_precision, metrics.average_precision_score(y, odds), 1e-4)
+
+
+def test_a_count_of_one_is_printed_whole():
+    model = sg.fit([[0.0], [1], [5], [6]], [0, 0, 1, 1])
+    printed = repr(sg.evaluate(model, [[0.0], [6]], [0, 1], weights=[1, 1])).split("\n\n")
+    assert printed[1].splitlines()[1].split() == ["0", "1", "1.0000", "1.0000"]
+    assert printed[2].splitlines()[1].split() == ["0", "1", "0"]
+    assert printed[3].splitlines()[2].split()[2] == printed[4].splitlines()[1].split()[1] == "1"

@@ -163,3 +163,19 @@ def test_options_by_class_survive_a_fold_without_one():
     }
     losses = sg.tune(X, y, grid=grid).table["log_loss"].to_pylist()
     assert losses[0] == pytest.approx(losses[1])
+
+
+@pytest.mark.parametrize("within_classes", [False, True])
+def test_a_source_whose_order_changes_is_refused(within_classes):
+    X, y = blobs()
+    random, table = np.random.default_rng(0), table_of(X, y, site=np.arange(600) % 5)
+
+    class Shuffled:
+        def __arrow_c_stream__(self, requested_schema=None):
+            shuffled = table.take(random.permutation(600))
+            return (shuffled.sort_by("label") if within_classes else shuffled).__arrow_c_stream__()
+
+    with pytest.raises(sg.InputError, match="in another order"):
+        sg.tune(Shuffled(), "label", grid=GRID)
+    by_site = (sg.tune(source, "label", groups="site", grid=GRID) for source in (Shuffled(), table))
+    assert_close(*(tuning.table["log_loss"] for tuning in by_site))

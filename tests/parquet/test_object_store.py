@@ -6,17 +6,24 @@ import socketserver
 import threading
 import uuid
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
 import streamgda as sg
+from streamgda.parquet import parts, writing
+from streamgda.storage.outputs import Output
+from streamgda.storage.paths import Place
 from tests.helpers import assert_close, assert_same_stats, blobs, proba_of, table_of
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """While `budget` is set, a connection is cut once it has carried that many bytes."""
+    """While `budget` is set, a connection is cut once it has carried that many bytes.
+
+    Like MinIO, it lists times in milliseconds, though a file's own headers have whole seconds.
+    """
 
     daemon_threads, budget, upstream = True, None, None
 
@@ -29,7 +36,7 @@ class _Connection(socketserver.BaseRequestHandler):
                 carried += len(data)
                 if self.server.budget is not None and carried > self.server.budget:
                     break
-                sink.sendall(data)
+                sink.sendall(data.replace(b".000Z</LastModified>", b".437Z</LastModified>"))
         for end in (source, sink):
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
@@ -106,6 +113,23 @@ def test_sources_destinations_and_models(bucket, rows, tmp_path):
     assert_close(proba_of(written), sg.fit(X, y).predict_proba(X))
     assert bucket.files() == ["0.parquet", "0.parquet", "model.gda", "out"]
     assert b"hunter2" not in bucket.read("model.gda")
+
+
+def test_a_listed_time_is_finer_than_a_files_own(bucket, rows, tmp_path):
+    bucket.write("data/part1.parquet", table_of(*rows))
+    [listed] = bucket.store.get_file_info(fs.FileSelector(f"{bucket.name}/data"))
+    assert listed.mtime_ns != bucket.store.get_file_info(listed.path).mtime_ns
+    for path in ("data", "data/part1.parquet", "data/part?.parquet"):
+        assert sg.scan(bucket.uri(path), "label", state=tmp_path / "state.gda").rows == 600
+
+
+def test_a_folder_of_scores_replaces_an_earlier_one(bucket):
+    for count in (3, 2):
+        table = pa.table({"count": [count]})
+        with parts.replacing_folder(Output(Place.of(bucket.at("out")), writing.SCORES)) as folder:
+            for number in range(count):
+                writing.write_file(parts.part_of(folder, number), table.schema, table.to_batches())
+    assert bucket.files() == ["_SUCCESS", "scores-000000.parquet", "scores-000001.parquet"]
 
 
 def test_errors_keep_the_secret(bucket):
