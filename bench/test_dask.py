@@ -14,9 +14,9 @@ import streamgda as sg
 from bench import data
 from bench.results import US
 from streamgda.core.stats import gather
-from streamgda.formats.source import Sizes
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import Labelled
+from streamgda.sources.source import Sizes
 
 SECTION = "Dask, 2 workers"
 THREADS, DATAFRAME = "2 local threads", "dask.dataframe mean and variance"

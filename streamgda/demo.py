@@ -14,20 +14,23 @@ from numpy.typing import NDArray
 
 from streamgda.core.model import Model
 from streamgda.core.stats import Stats
-from streamgda.formats import arrow
+from streamgda.data import arrow
 from streamgda.jobs.scan import fit, scan
 from streamgda.jobs.score import score
 from streamgda.kernels.moments import Floats
 
-_FEATURES, _CHUNK_ROWS = [f"f{j}" for j in range(16)], 1 << 18
-_CLASSES, _PRIORS = ["ant", "bee", "cat", "dog"], [0.4, 0.3, 0.2, 0.1]
+_FEATURES = [f"f{j}" for j in range(16)]
+_CHUNK_ROWS = 1 << 18
+_CLASSES = ["ant", "bee", "cat", "dog"]
+_PRIORS = [0.4, 0.3, 0.2, 0.1]
 
 
 class _World:
     """Gaussian classes with one covariance, far from the origin as real measurements often are."""
 
     def __init__(self) -> None:
-        random, width = np.random.default_rng(0), len(_FEATURES)
+        random = np.random.default_rng(0)
+        width = len(_FEATURES)
         self.mixing = np.eye(width) + 0.2 * random.standard_normal((width, width))
         self.centres = 0.6 * random.standard_normal((len(_CLASSES), width))
 
@@ -42,7 +45,8 @@ class _World:
     def write(self, path: Path, rows: int, seed: int) -> float:
         """Returns the accuracy on these rows of the Bayes rule, which knows the true parameters."""
         schema = pa.schema([*((name, pa.float64()) for name in _FEATURES), ("label", pa.string())])
-        bias, right = np.log(_PRIORS) - np.square(self.centres).sum(axis=1) / 2, 0
+        bias = np.log(_PRIORS) - np.square(self.centres).sum(axis=1) / 2
+        right = 0
         with pq.ParquetWriter(path, schema, use_dictionary=["label"]) as writer:
             for X, y, latent in self.chunks(rows, seed):
                 names = arrow.text_array(_CLASSES).take(arrow.wrap(y))
@@ -85,7 +89,8 @@ def _rate(rows: int, seconds: float) -> str:
 
 def run(rows: int, say: Callable[[str], object], progress: bool = False) -> dict[str, Any]:
     """Fit `rows` generated rows, and score half as many others. Returns the figures."""
-    world, test_rows = _World(), rows // 2
+    world = _World()
+    test_rows = rows // 2
     with tempfile.TemporaryDirectory(prefix="streamgda-") as folder:
         small, train, test, scores = (
             Path(folder, f"{n}.parquet") for n in ("small", "train", "test", "scores")

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamgda.core.model import Model
+from streamgda.data.labels import to_json as label_to_json
+from streamgda.data.labels import to_text
 from streamgda.errors import InputError
-from streamgda.formats.features import as_names
-from streamgda.formats.labels import to_json as label_to_json
-from streamgda.formats.labels import to_text
+from streamgda.features.feature_map import as_names
 from streamgda.storage.outputs import OutputKind, opens_with
 
 _FORMULA = (
@@ -29,7 +29,8 @@ SQL_FILE = OutputKind(
 
 def parameters(model: Model) -> dict[str, Any]:
     """Everything needed to score complete rows, with the formula."""
-    solved, dense = model.solved, not model.family.is_diagonal
+    solved = model.solved
+    dense = not model.family.is_diagonal
     factors = solved.factors[:, solved.kept] if dense else solved.factors * solved.kept
     exported = {
         "kind": model.kind,
@@ -116,7 +117,8 @@ def _column(model: Model, name: str) -> str:
     number = element.removesuffix("]")
     if not number.isdigit() or int(number) >= model.inputs.widths.get(vector, 0):
         return f"t.{_name(name)}"
-    column, place = f"t.{_name(vector)}", int(number) + 1
+    column = f"t.{_name(vector)}"
+    place = int(number) + 1
     if vector not in model.inputs.spark_vectors:
         return f"{column}[{place}]"
     values = f'{column}."values"'
@@ -138,17 +140,17 @@ def _risks(model: Model) -> list[str]:
 
 def _log_joints(model: Model) -> tuple[dict[str, str], list[str]]:
     """Coordinates z of the centred features x, and each class's score in terms of both."""
-    solved, coordinates = model.solved, {}
+    solved = model.solved
+    coordinates = {}
     if model.family.is_diagonal:
         names = [f"x{j}" for j in range(len(model.centre))]
-        means, scales = (
-            solved.means,
-            np.broadcast_to(solved.factors * solved.kept, solved.means.shape),
-        )
+        means = solved.means
+        scales = np.broadcast_to(solved.factors * solved.kept, solved.means.shape)
     else:  # Distances in Fisher's coordinates keep their digits where a linear score may not.
         for i, loadings in enumerate(model.scalings.T):
             coordinates[f"z{i}"] = _sum([f"x{j} * {_number(w)}" for j, w in enumerate(loadings)])
-        names, means = list(coordinates), solved.means @ model.scalings
+        names = list(coordinates)
+        means = solved.means @ model.scalings
         scales = np.ones_like(means)
     constants = model.log_priors - (solved.log_determinants - solved.log_determinants[0]) / 2
     scores = []
@@ -171,7 +173,8 @@ def to_sql(model: Model, table: str = "data", keep: Sequence[str] | None = None)
     """A DuckDB query on `table` for the columns of `score`, with NULL for an incomplete row."""
     if not (model.family.is_shared or model.family.is_diagonal):
         raise InputError("SQL export is for LDA and naive Bayes. Export this model as JSON.")
-    kept, count = as_names(keep), len(model.classes)
+    kept = as_names(keep)
+    count = len(model.classes)
     outputs = ["prediction", *(f"proba_{name}" for name in model.vocabulary.to_text())]
     if clash := set(kept) & set(outputs):
         raise InputError(
@@ -204,7 +207,8 @@ def to_sql(model: Model, table: str = "data", keep: Sequence[str] | None = None)
     query = f"SELECT {first}\n  FROM {'.'.join(map(_name, table.split('.')))} AS t"
     for step in steps:
         query = f"SELECT *, {select(step)}\n  FROM ({query})"
-    keys, kind = model.vocabulary.slots, model.vocabulary.type
+    keys = model.vocabulary.slots
+    kind = model.vocabulary.type
     cases = " ".join(f"WHEN r{k} THEN {_literal(key, kind)}" for k, key in enumerate(keys))
     prediction = f"CASE LEAST({', '.join(f'r{k}' for k in range(count))}) {cases} END"
     values = [*(f"k{i}" for i in range(len(kept))), prediction, *(f"{e} / total" for e in odds)]

@@ -23,10 +23,10 @@ from sklearn.utils.validation import (
 from streamgda.core.model import Model
 from streamgda.core.settings import Settings, narrowed
 from streamgda.core.stats import Stats
+from streamgda.data import arrow, labels
+from streamgda.data.batch import as_batch, as_column, is_frame
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, listing, require_count
-from streamgda.formats import arrow, labels
-from streamgda.formats.batch import as_batch, as_column, is_frame
-from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.tiles import TYPES
 
@@ -37,7 +37,10 @@ class _Solution:
     """A model that is solved when it is first needed, which leaves the estimator as it was."""
 
     def __init__(self, stats: Stats, settings: Settings, declared: Any, strict: bool) -> None:
-        self.stats, self.settings, self.declared, self.strict = stats, settings, declared, strict
+        self.stats = stats
+        self.settings = settings
+        self.declared = declared
+        self.strict = strict
 
     @cached_property
     def seen(self) -> Any:
@@ -94,7 +97,8 @@ class _StreamingClassifier(ClassifierMixin, BaseEstimator):
         elif isinstance(X, np.ma.MaskedArray):
             X = np.where(X.mask, np.nan, X.data)
         elif is_frame(X) and all(X.shape) and (reset or is_named):
-            names, types = tuple(X.columns), as_batch(X).types().values()
+            names = tuple(X.columns)
+            types = as_batch(X).types().values()
             by_name = isinstance(names[0], str) if reset else self._inputs == names
             if by_name and all(map(arrow.is_number, types)):
                 return validate_data(self, X, reset=reset, skip_check_array=True)
@@ -131,7 +135,8 @@ class _StreamingClassifier(ClassifierMixin, BaseEstimator):
             declared = np.unique(classes)
             if not (reset or np.isin(self._solution.stats.classes, declared).all()):
                 raise InputError("classes lacks some that were learnt already. Give them all.")
-        X, y = self._checked_X(X, reset), self._checked_y(y, declared)
+        X = self._checked_X(X, reset)
+        y = self._checked_y(y, declared)
         stats = Stats(settings.scatters[0]) if reset else self._solution.stats
         if isinstance(weights, Real):
             weights = np.full(len(X), weights)
@@ -186,7 +191,8 @@ class _StreamingClassifier(ClassifierMixin, BaseEstimator):
         return np.insert(values, np.cumsum(seen)[~seen], absent, axis)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        scorer, X = self._fitted.scorer, self._checked_X(X, reset=False)
+        scorer = self._fitted.scorer
+        X = self._checked_X(X, reset=False)
         return scorer.predict(
             X, out=np.empty(len(X), self.classes_.dtype) if self._is_text else None
         )

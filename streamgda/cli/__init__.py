@@ -11,7 +11,7 @@ from numba.core import event
 
 from streamgda.cli.commands import streamgda
 from streamgda.errors import InputError
-from streamgda.formats.text import printable
+from streamgda.text import printable
 
 
 def _say(kind: str, message: object) -> None:

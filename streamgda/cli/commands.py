@@ -11,17 +11,17 @@ import click
 import streamgda as sg
 from streamgda import demo as demonstration
 from streamgda import export as exporting
+from streamgda import text
 from streamgda.cli import options as o
 from streamgda.core import archive
 from streamgda.core.model import DEFAULT_KINDS
-from streamgda.formats import text
-from streamgda.formats.container import GDA_FILE
-from streamgda.jobs.guards import guard_paths
 from streamgda.jobs.outputs import OUTPUTS
 from streamgda.jobs.tune import METRICS
-from streamgda.parquet.writing import SCORES
+from streamgda.sources.guards import guard_paths
+from streamgda.storage.gda.container import GDA_FILE
 from streamgda.storage.outputs import Output, OutputKind
 from streamgda.storage.paths import Place
+from streamgda.storage.scores import SCORES
 
 
 def _finite(value: Any) -> Any:
@@ -129,7 +129,8 @@ def _settings_by_class(contents: archive.Contents) -> dict[str, Any]:
     """With priors and costs tied to names, since a merge may change the classes."""
     if contents.model is None:
         return {}
-    settings, names = dict(vars(contents.model.settings)), contents.vocabulary.to_text()
+    settings = dict(vars(contents.model.settings))
+    names = contents.vocabulary.to_text()
     if isinstance(settings["priors"], list):
         settings["priors"] = dict(zip(names, settings["priors"], strict=True))
     if costs := settings["costs"]:
@@ -163,7 +164,9 @@ def merge(
         raise sg.InputError(
             "The inputs overlap: one is named twice, so its rows would count twice."
         )
-    given, settings, total = o.take_settings(options), dict[str, Any](), sg.Stats()
+    given = o.take_settings(options)
+    settings = dict[str, Any]()
+    total = sg.Stats()
     for i, path in enumerate([*models, *subtract]):
         contents = archive.read(path)
         stats = sg.Stats.from_contents(contents)

@@ -16,7 +16,7 @@ import click
 from streamgda.core.moments import MODES
 from streamgda.core.settings import CORNERS, Settings
 from streamgda.errors import InputError
-from streamgda.parquet.fingerprints import COPIES
+from streamgda.sources.files.fingerprints import COPIES
 
 Decorator = Callable[[Any], Any]
 
@@ -69,7 +69,9 @@ def _filter(text: str) -> tuple[str, str, str | list[str]]:
     match = _FILTER.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not COLUMN OPERATOR VALUE, such as 'year >= 2024'.")
-    column, test, value = _unquoted(match[1]), match[2].strip(), match[3]
+    column = _unquoted(match[1])
+    test = match[2].strip()
+    value = match[3]
     is_list = test.endswith("in")
     if is_list and value[:1] + value[-1:] in ("()", "[]"):
         value = value[1:-1]

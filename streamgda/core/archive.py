@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamgda.core import limits, migration
+from streamgda import limits
+from streamgda.core import migration
 from streamgda.core.categories import Categories
 from streamgda.core.costs import Costs, SparseCosts
 from streamgda.core.family import Amounts, Family
@@ -27,15 +28,16 @@ from streamgda.core.header import (
 from streamgda.core.ledger import Ledger
 from streamgda.core.moments import MODES, Moments
 from streamgda.core.settings import Settings, resolve_costs, resolve_priors
-from streamgda.formats import container, labels
-from streamgda.formats.container import Arrays, require
-from streamgda.formats.features import Inputs
-from streamgda.formats.identity import digest
-from streamgda.formats.records import FileRecord, Records
-from streamgda.formats.regions import Description, Region
-from streamgda.formats.vocabulary import Vocabulary
+from streamgda.data import labels
+from streamgda.data.regions import Description, Region
+from streamgda.data.vocabulary import Vocabulary
+from streamgda.features.feature_map import Inputs
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.tiles import LARGEST
+from streamgda.sources.records import FileRecord, Records
+from streamgda.storage.gda import container
+from streamgda.storage.gda.container import Arrays, require
+from streamgda.storage.identity import digest
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PathLike, Place
 
@@ -67,7 +69,8 @@ def _stored_entries(scatter: str, width: int) -> NDArray[np.bool_]:
 
 
 def _to_ipc(vocabulary: Vocabulary) -> NDArray[np.uint8]:
-    sink, batch = pa.BufferOutputStream(), pa.record_batch([vocabulary.to_arrow()], ["value"])
+    sink = pa.BufferOutputStream()
+    batch = pa.record_batch([vocabulary.to_arrow()], ["value"])
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write(batch)
     return np.frombuffer(sink.getvalue(), np.uint8)
@@ -76,7 +79,8 @@ def _to_ipc(vocabulary: Vocabulary) -> NDArray[np.uint8]:
 def _stored_arrays(contents: Contents) -> Arrays:
     moments = contents.moments
     classes, order = contents.vocabulary.sorted()
-    groups, entries = moments.groups(order), _stored_entries(contents.scatter, moments.width)
+    groups = moments.groups(order)
+    entries = _stored_entries(contents.scatter, moments.width)
     sums = np.empty((len(groups), 2, np.count_nonzero(entries)))
     for stored, group in zip(sums, groups, strict=True):
         stored[:] = moments.unpack(moments.scatter[group])[:, entries]
@@ -185,7 +189,8 @@ def _from_ipc(arrays: Arrays, name: str) -> Vocabulary:
 
 
 def _inputs(header: Header) -> Inputs:
-    names, categorical = header.inputs, header.categorical
+    names = header.inputs
+    categorical = header.categorical
     require(len(set(names)) == len(names), "an input is named twice")
     counted = set(categorical)
     in_order = [name for name in names if name in counted]
@@ -295,7 +300,8 @@ def _settings(stored: StoredSettings, scatter: str, classes: Vocabulary) -> Sett
 def _amounts(stored: StoredAmounts | None, family: Family) -> Amounts:
     require(stored is not None, "the model has no amounts")
     fields: Mapping[str, Any] = msgspec.to_builtins(stored)
-    pooling, shrinkage = np.array(fields["pooling"]), np.array(fields["shrinkage"])
+    pooling = np.array(fields["pooling"])
+    shrinkage = np.array(fields["shrinkage"])
     require(pooling.shape == shrinkage.shape == family.shares.shape, "the amounts don't fit")
     require(not family.is_shared or pooling[0] == 1, "a shared covariance isn't pooled")
     return Amounts(**{**fields, "pooling": pooling, "shrinkage": shrinkage})

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamgda.core import limits
+from streamgda import limits
 from streamgda.core.moments import Slots
 from streamgda.core.subtraction import not_contained, remaining
-from streamgda.formats.labels import Encoded
-from streamgda.formats.vocabulary import Vocabulary
+from streamgda.data.labels import Encoded
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 
 _PSEUDOCOUNT = 1.0  # Laplace's
@@ -36,7 +36,8 @@ class Categories:
         counted = (labels.codes >= 0) & (values.codes >= 0)
         rows = slice(None) if counted.all() else counted
         values = values if counted.all() else values.only(counted)
-        levels, classes = Vocabulary.of(values.keys, values.type), len(labels.keys)
+        levels = Vocabulary.of(values.keys, values.type)
+        classes = len(labels.keys)
         _check_size(name, classes, levels)
         cells = labels.codes[rows].astype(np.intp) * len(levels) + values.codes[rows]
         counts = np.bincount(

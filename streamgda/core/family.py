@@ -13,8 +13,8 @@ import numpy as np
 
 from streamgda.core.moments import Moments, Slots
 from streamgda.core.settings import Settings
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError
-from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 
 
@@ -116,7 +116,8 @@ class Family:
         """B for some groups: (groups, d) if diagonal, else (groups, d, d)."""
         if self.is_shared:
             return self.pooled()[None].copy()
-        slots, pooling = self.order[groups], self.amounts.pooling[groups, None]
+        slots = self.order[groups]
+        pooling = self.amounts.pooling[groups, None]
         scale = (1 - pooling) / self._divisors[groups, None]
         if self.is_diagonal:
             return self.moments.squares(slots) * scale + pooling * self.pooled()

@@ -12,7 +12,8 @@ from streamgda.core.family import Amounts, Family, diagonals
 from streamgda.kernels.moments import Floats
 
 _FEW_FEATURES = 8  # up to here, only a singular covariance is regularised
-_PLENTY, _SCARCE = 4, 2  # degrees of freedom a feature
+_PLENTY = 4
+_SCARCE = 2  # degrees of freedom a feature
 _POOLED_ROWS = 2  # what the pooled covariance is worth to a class with fewer rows than features
 
 
@@ -41,7 +42,8 @@ def _freedom(family: Family, sizes: Floats) -> Floats:
     pooled = _pooled_freedom(sizes)
     if family.is_shared:
         return pooled
-    own, share = np.maximum(sizes - 1, 1), family.amounts.pooling
+    own = np.maximum(sizes - 1, 1)
+    share = family.amounts.pooling
     return 1 / ((1 - share) ** 2 / own + share * (2 - share) / pooled)
 
 
@@ -68,8 +70,10 @@ def by_threshold(family: Family) -> Amounts:
 
     Files of format version 1 were all solved by this rule, so it must not change.
     """
-    settings, amounts = family.settings, family.amounts
-    features, classes = np.count_nonzero(family.variances), len(family.order)
+    settings = family.settings
+    amounts = family.amounts
+    features = np.count_nonzero(family.variances)
+    classes = len(family.order)
     is_open = settings.shrinkage is None and not family.is_diagonal
     is_singular = bool(is_open and family.rows.sum() < features + classes)
     if not is_singular and settings.shrinkage != "auto":
@@ -97,7 +101,8 @@ def _pooled_by_class(family: Family, fades: Floats, features: int) -> Amounts:
 
 
 def _gradual(family: Family, fades: Floats, features: int) -> Amounts:
-    settings, amounts = family.settings, family.amounts
+    settings = family.settings
+    amounts = family.amounts
     is_asked = settings.shrinkage == "auto"
     if family.is_shared:
         shrinkage = _automatic(family) * (1 if is_asked else fades)
@@ -108,7 +113,8 @@ def _gradual(family: Family, fades: Floats, features: int) -> Amounts:
             return replace(amounts, is_for_few_rows=True)
     # Amounts that differ by class would bias the determinants against the smallest classes.
     own = _automatic(family.with_amounts(amounts))
-    common, fade = own.mean(), fades.max()
+    common = own.mean()
+    fade = fades.max()
     shrinkage = fade * common + (1 - fade) * own if is_asked else np.full_like(own, fade * common)
     is_chosen = settings.pooling is None or not is_asked
     return replace(amounts, shrinkage=shrinkage, is_for_few_rows=is_chosen)

@@ -21,12 +21,15 @@ class Fisher:
 
     @classmethod
     def of(cls, shared: Whitening, priors: Floats) -> "Fisher":
-        origin, weights = priors @ shared.means, np.sqrt(priors)[:, None]
+        origin = priors @ shared.means
+        weights = np.sqrt(priors)[:, None]
         offsets = shared.means - origin
         whitened = whitening.apply(shared.factors[0], shared.kept, offsets)
         count = min(len(priors) - 1, whitened.shape[1])
         left, spreads, axes = np.linalg.svd(weights * whitened, full_matrices=False)
-        left, spreads, axes = left[:, :count], spreads[:count], axes[:count]
+        left = left[:, :count]
+        spreads = spreads[:count]
+        axes = axes[:count]
 
         # The first class that is clearly off the origin lies on the negative side.
         coordinates = whitened @ axes.T

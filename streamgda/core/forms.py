@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from streamgda.core import whitening
 from streamgda.core.whitening import Whitening
-from streamgda.formats.block import Block, address
 from streamgda.kernels import marginal, score
+from streamgda.kernels.block import Block, address
 from streamgda.kernels.form import DIAGONAL, FORM, LINEAR, PANEL, PER_CLASS, WHITENED
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.simd import LANES
@@ -39,7 +39,9 @@ class Form:
     def _record(self, arrays: Arrays, workspace: int) -> tuple[NDArray[np.void], int, Arrays]:
         arrays = {name: np.ascontiguousarray(array, np.float64) for name, array in arrays.items()}
         record = np.zeros(1, FORM)
-        record["family"], record["width"], record["classes"] = self.family, self.width, self.classes
+        record["family"] = self.family
+        record["width"] = self.width
+        record["classes"] = self.classes
         for name, array in arrays.items():
             record[name] = address(array)
         return record, score.scratch_size(self.width, self.classes) + workspace, arrays
@@ -113,7 +115,8 @@ def _triangular_panels(lower: Floats) -> Floats:
 
 
 def _for_incomplete(solved: Whitening, family: int, posterior: bool) -> Arrays:
-    classes, scaled = len(solved.means), solved.factors * solved.scale
+    classes = len(solved.means)
+    scaled = solved.factors * solved.scale
     units = np.where(solved.constant & posterior, 0.0, 1 / solved.scale)
     means = solved.means * units
     arrays = {
@@ -121,7 +124,8 @@ def _for_incomplete(solved: Whitening, family: int, posterior: bool) -> Arrays:
         "lane_means": _in_lanes(means, classes),
     }
     if scaled.ndim == 2:
-        slopes, logs = _in_lanes(scaled**2, classes), _in_lanes(2 * np.log(scaled), classes)
+        slopes = _in_lanes(scaled**2, classes)
+        logs = _in_lanes(2 * np.log(scaled), classes)
         return arrays | {"lane_slopes": slopes, "lane_logs": logs}
     precisions = scaled.swapaxes(1, 2) @ scaled
     if family == PER_CLASS:
@@ -134,22 +138,29 @@ def _for_incomplete(solved: Whitening, family: int, posterior: bool) -> Arrays:
 
 def gaussian_form(solved: Whitening, common: Arrays, posterior: bool) -> Form:
     """A form for posteriors, which may drop whatever all classes share, or else for distances."""
-    (classes, width), factors, means = solved.means.shape, solved.factors, solved.means
-    kept, shared = solved.kept if posterior else np.ones(width, bool), len(factors) == 1
+    (classes, width) = solved.means.shape
+    factors = solved.factors
+    means = solved.means
+    kept = solved.kept if posterior else np.ones(width, bool)
+    shared = len(factors) == 1
     whitened = whitening.apply(factors[0], kept, means)
     lengths = np.square(whitened).sum(axis=1)
     if posterior and shared and width and lengths.max() < _FARTHEST_LINEAR:
         slopes = -2 * whitening.apply_transposed(factors[0], kept, whitened)
-        family, arrays = LINEAR, {"matrix": _panels(slopes), "constants": lengths}
+        family = LINEAR
+        arrays = {"matrix": _panels(slopes), "constants": lengths}
     elif factors.ndim == 2:
-        family, arrays = DIAGONAL, {"scales": factors * kept, "shifts": -means * (factors * kept)}
+        family = DIAGONAL
+        arrays = {"scales": factors * kept, "shifts": -means * (factors * kept)}
     elif shared:
         lower = _triangular(factors[0], kept.sum())
-        family, arrays = WHITENED, {"matrix": _triangular_panels(lower)}
+        family = WHITENED
+        arrays = {"matrix": _triangular_panels(lower)}
         arrays |= {"scales": np.ones((1, width)), "shifts": -means @ lower.T}
     else:
         panels = [_triangular_panels(_triangular(factor, kept.sum())) for factor in factors]
-        family, arrays = PER_CLASS, {"matrix": np.concatenate(panels), "shifts": -means}
+        family = PER_CLASS
+        arrays = {"matrix": np.concatenate(panels), "shifts": -means}
     arrays["normalisers"] = solved.log_determinants + width * np.log(2 * np.pi)
     arrays = {k: v if k == "matrix" else _by_class(v, classes) for k, v in arrays.items()}
     incomplete = partial(_for_incomplete, solved, family, posterior)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from streamgda.core.ledger import ScanOptions
-from streamgda.formats.identity import Count, FileIdentity
-from streamgda.formats.regions import Description
+from streamgda.data.regions import Description
+from streamgda.storage.identity import Count, FileIdentity
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]

@@ -9,10 +9,10 @@ from functools import lru_cache
 
 import msgspec
 
+from streamgda.data.regions import Description, Region
 from streamgda.errors import InputError
-from streamgda.formats.identity import FileIndex
-from streamgda.formats.records import FileRecord, Records
-from streamgda.formats.regions import Description, Region
+from streamgda.sources.records import FileRecord, Records
+from streamgda.storage.identity import FileIndex
 
 # Many files in a row were read with the same filter, which may list thousands of values.
 _excludes = lru_cache(maxsize=16)(Region.excludes)
@@ -58,7 +58,8 @@ def _cancelled(first: Records, second: Records) -> tuple[Records, Records, Recor
     index = FileIndex[FileRecord]()
     for record in left:
         index.add(record.file, record)
-    unmatched, matched = [], []
+    unmatched = []
+    matched = []
     for record in second:
         twins = (twin for place in index.find(record.file) for twin in place if twin in left)
         if twin := next((twin for twin in twins if _is_equal(twin, record)), None):
@@ -140,7 +141,8 @@ class Ledger:
             return
         shared = next((r for r in other.files if _first_overlap(self.files, r)), None)
         for role in ("label", "weights"):
-            before, now = getattr(self.options, role), getattr(other.options, role)
+            before = getattr(self.options, role)
+            now = getattr(other.options, role)
             if shared and before != now:
                 raise _not_held(shared, f"they were added with {role}={before!r}, not {now!r}")
 

@@ -58,8 +58,10 @@ class Ranking:
     ) -> "Ranking":
         bits = (log_odds + 0.0).view(np.int64)
         rising = (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
-        sides, order = np.array([weights * ~positive, weights * positive]), np.argsort(rising)
-        passed, size = np.searchsorted(THRESHOLDS, proba, side="right"), len(THRESHOLDS) + 1
+        sides = np.array([weights * ~positive, weights * positive])
+        order = np.argsort(rising)
+        passed = np.searchsorted(THRESHOLDS, proba, side="right")
+        size = len(THRESHOLDS) + 1
         by_threshold = np.array([np.bincount(passed, side, size) for side in sides], float)
         return self + Ranking(rising[order], 0, sides.take(order, axis=1), by_threshold)
 
@@ -90,7 +92,8 @@ class Ranking:
         negatives, positives = self.by_odds[:, ::-1]
         if not (negatives.any() and positives.any()):
             return None, None
-        false, true = np.cumsum(negatives), np.cumsum(positives)
+        false = np.cumsum(negatives)
+        true = np.cumsum(positives)
         roc = negatives @ (true - positives / 2) / (false[-1] * true[-1])
         return float(roc), float(positives @ ratio(true, true + false) / true[-1])
 
@@ -111,7 +114,8 @@ class Ranking:
 
 def calibration_sums(proba: Floats, happened: NDArray[np.bool_], weights: Floats) -> Floats:
     """(3, bins): weight, weight times probability, and weight where the event happened."""
-    bins, count = np.searchsorted(CALIBRATION_EDGES[1:-1], proba), len(CALIBRATION_EDGES) - 1
+    bins = np.searchsorted(CALIBRATION_EDGES[1:-1], proba)
+    count = len(CALIBRATION_EDGES) - 1
     return np.array(
         [np.bincount(bins, w, count) for w in (weights, weights * proba, weights * happened)]
     )

@@ -10,10 +10,10 @@ from streamgda.core import few_rows
 from streamgda.core.family import Amounts, Family
 from streamgda.core.header import Header, Size, StoredLedger, StoredRecord, StoredSettings, Width
 from streamgda.core.ledger import ScanOptions
-from streamgda.formats.batch import MATRIX
-from streamgda.formats.container import Arrays
-from streamgda.formats.identity import Count, FileIdentity, digest, keys_in, store_time
-from streamgda.formats.regions import Description
+from streamgda.data.batch import MATRIX
+from streamgda.data.regions import Description
+from streamgda.storage.gda.container import Arrays
+from streamgda.storage.identity import Count, FileIdentity, digest, keys_in, store_time
 
 
 class _Record(msgspec.Struct, forbid_unknown_fields=True):

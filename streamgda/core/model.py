@@ -19,9 +19,9 @@ from streamgda.core.ledger import Ledger
 from streamgda.core.scoring import Features
 from streamgda.core.settings import Settings, class_index, resolve_costs, resolve_priors
 from streamgda.core.stats import Stats
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, SeparationWarning, require_count, require_type
-from streamgda.formats.features import Inputs
-from streamgda.formats.vocabulary import Vocabulary
+from streamgda.features.feature_map import Inputs
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
 from streamgda.storage.paths import PathLike
@@ -99,7 +99,8 @@ class Model:
         return model
 
     def _solve(self, stats: Stats, asked: Settings, amounts: Amounts | None = None) -> None:
-        priors, n_components = asked.priors, asked.n_components
+        priors = asked.priors
+        n_components = asked.n_components
         stats.require("this model", *asked.scatters)
         family = Family(stats.moments, stats.vocabulary, asked)
         family = family.with_amounts(amounts or few_rows.choose_amounts(family))
@@ -187,7 +188,8 @@ class Model:
     @cached_property
     def covariances(self) -> Floats:
         """(K, d, d), after pooling, shrinkage and the rules for singular covariances."""
-        solved, width = self.solved, len(self.centre)
+        solved = self.solved
+        width = len(self.centre)
         matrices = self.family.covariances(np.arange(len(solved.factors)))
         if self.family.is_diagonal:
             matrices = matrices[:, :, None] * np.eye(width)
@@ -202,7 +204,8 @@ class Model:
     def linear(self, points: Floats, what: str) -> tuple[Floats, Floats]:
         """Σ⁻¹·p and pᵀ·Σ⁻¹·p for each point."""
         self._require_shared(what)
-        factor, kept = self.solved.factors[0], self.solved.kept
+        factor = self.solved.factors[0]
+        kept = self.solved.kept
         whitened = whitening.apply(factor, kept, points)
         return whitening.apply_transposed(factor, kept, whitened), np.square(whitened).sum(axis=1)
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.core import limits
-from streamgda.formats.block import Block
+from streamgda import limits
 from streamgda.kernels import moments as kernels
 from streamgda.kernels import tiles
+from streamgda.kernels.block import Block
 from streamgda.kernels.moments import (
     BLOCK,
     CACHED_VALUES,
@@ -96,7 +96,8 @@ class Moments:
         """A copy that can hold `classes`. Pages that are never written cost no memory."""
         larger = Moments.zeros(self.mode, self.width, classes)
         groups = 1 if self.mode == POOLED else in_use
-        larger.counts[:in_use], larger.means[:in_use] = self.counts[:in_use], self.means[:in_use]
+        larger.counts[:in_use] = self.counts[:in_use]
+        larger.means[:in_use] = self.means[:in_use]
         if in_use:
             larger.scatter[:groups] = self.scatter[:groups]
             larger.noise[:groups] = self.noise[:groups]
@@ -111,10 +112,13 @@ class Moments:
         threads: int = 1,
     ) -> bool:
         """Returns False, with the state spoilt, if a value is missing or out of range."""
-        width, classes = max(self.width, 1), len(slots)
-        window, tile_rows = max(CACHED_VALUES // width, 32 * classes), max(32, 1024 // width)
+        width = max(self.width, 1)
+        classes = len(slots)
+        window = max(CACHED_VALUES // width, 32 * classes)
+        tile_rows = max(32, 1024 // width)
         if self.mode == CLASS or window * width > 2 * CACHED_VALUES:
-            window, tile_rows = max(window, 128 * classes), 64  # for long runs of each class
+            window = max(window, 128 * classes)
+            tile_rows = 64  # for long runs of each class
         window = min(window, _LARGEST_WINDOW_VALUES // width + 1, block.rows)
         tile_rows = tile_rows if self.mode == DIAGONAL else TILE_ROWS
         tile_rows = min(tile_rows, TILE_ROWS, block.rows + classes + 1)
@@ -168,7 +172,8 @@ class Moments:
         """Scatter from the kernels' layout: (..., d) if diagonal, else (..., d, d)."""
         if self.mode == DIAGONAL:
             return packed[..., : self.width].copy()
-        whole, lead = tiles.padded(self.width), packed.shape[:-1]
+        whole = tiles.padded(self.width)
+        lead = packed.shape[:-1]
         square = np.empty((*lead, whole, whole))
         for i, (start, stop) in enumerate(pairwise(_panel_starts(whole))):
             blocks = packed[..., start:stop].reshape(*lead, i + 1, LANES, LANES)
@@ -212,7 +217,8 @@ class Moments:
             return np.asarray(sum(self.matrices(g).sum(axis=0) for g in self.chunks(groups)))
         total, error = np.zeros((2, self.scatter.shape[2]))
         for high, low in map(self.scatter.__getitem__, groups):
-            before, total = total, total + high
+            before = total
+            total = total + high
             error += (high - (total - before)) + low
         return self.unpack(total + error)
 

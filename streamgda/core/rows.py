@@ -5,22 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamgda.core import limits
+from streamgda import limits
 from streamgda.core.categories import Categories
+from streamgda.data.batch import Batch
+from streamgda.data.labels import Encoded, encode, encode_label, to_text
+from streamgda.data.numbers import as_numbers
 from streamgda.errors import InputError
-from streamgda.formats.batch import Batch
-from streamgda.formats.block import Block
-from streamgda.formats.features import Reader
-from streamgda.formats.labels import Encoded, encode, encode_label, to_text
-from streamgda.formats.numbers import as_numbers
-from streamgda.formats.source import Sizes
+from streamgda.features.feature_map import Reader
+from streamgda.kernels.block import Block
 from streamgda.kernels.moments import CLASS, DIAGONAL, POOLED, Floats
 from streamgda.kernels.tiles import MISSING, OUT_OF_RANGE
+from streamgda.sources.source import Sizes
 
 DROP_REMEDY = 'Fill it, exclude the column, or skip such rows with missing="drop" (--missing drop).'
 
-_BATCH_VALUES, _COLUMN_VALUES = 1 << 19, 1 << 13
-SMALLEST_SPLIT_VALUES, _SPLIT_VALUES = 1 << 18, 1 << 22
+_BATCH_VALUES = 1 << 19
+_COLUMN_VALUES = 1 << 13
+SMALLEST_SPLIT_VALUES = 1 << 18
+_SPLIT_VALUES = 1 << 22
 
 
 def reading_sizes(values_per_row: int, columns: int, total: int | None = None) -> Sizes:
@@ -81,7 +83,8 @@ class Rows:
     __slots__ = ("batch", "block", "incomplete", "labels", "reader", "weightless", "weights")
 
     def __init__(self, batch: Batch, recipe: Recipe) -> None:
-        self.batch, self.reader = batch, recipe.reader
+        self.batch = batch
+        self.reader = recipe.reader
         self.block: Block = recipe.reader.block(batch)
         self.labels: Encoded = encode_label(batch, recipe.label)
         self.weights = read_weights(batch, recipe.weights)

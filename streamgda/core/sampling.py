@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from streamgda.core import whitening
 from streamgda.core.categories import Categories
 from streamgda.core.whitening import Whitening
-from streamgda.formats import arrow
-from streamgda.formats.features import Inputs
+from streamgda.data import arrow
+from streamgda.features.feature_map import Inputs
 from streamgda.kernels.moments import Floats
 from streamgda.threads import ordered_map, thread_count
 
@@ -21,22 +21,26 @@ _PART_VALUES = 1 << 16
 
 def _members(classes: Numbers) -> Iterator[tuple[int, Numbers]]:
     """Each class that occurs, with its rows."""
-    order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+    order = np.argsort(classes, kind="stable")
+    counts = np.bincount(classes)
     ends = np.cumsum(counts)
     return ((k, order[ends[k] - counts[k] : ends[k]]) for k in np.flatnonzero(counts).tolist())
 
 
 def gaussian_rows(solved: Whitening, centre: Floats, classes: Numbers, random: Generator) -> Floats:
     """The rows don't depend on the number of threads: each part has a generator of its own."""
-    X, step = np.empty((len(classes), len(centre))), _PART_VALUES // (len(centre) + 1) + 256
-    is_diagonal, is_shared = solved.factors.ndim == 2, len(solved.factors) == 1
+    X = np.empty((len(classes), len(centre)))
+    step = _PART_VALUES // (len(centre) + 1) + 256
+    is_diagonal = solved.factors.ndim == 2
+    is_shared = len(solved.factors) == 1
     groups = [0] if is_shared else np.unique(classes).tolist()
     if not is_diagonal:
         roots = {g: whitening.root(solved.factors[g], solved.kept, solved.scale) for g in groups}
 
     def fill(part: tuple[int, Generator]) -> None:
         start, own = part
-        drawn, rows = classes[start : start + step], X[start : start + step]
+        drawn = classes[start : start + step]
+        rows = X[start : start + step]
         if is_diagonal:
             own.standard_normal(out=rows)
             rows *= solved.kept / solved.factors[0 if is_shared else drawn]
@@ -58,7 +62,8 @@ def with_categories(
 ) -> pa.Table:
     columns = dict(zip(inputs.features, map(arrow.wrap, X.T), strict=True))
     for table in tables:
-        chances, drawn = np.exp(table.log_probabilities()), np.empty_like(classes)
+        chances = np.exp(table.log_probabilities())
+        drawn = np.empty_like(classes)
         for k, rows in _members(classes) if table.levels else ():
             drawn[rows] = random.choice(len(table.levels), len(rows), p=chances[k])
         levels = table.levels.to_arrow()

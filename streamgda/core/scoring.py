@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from streamgda.core.categories import Categories
 from streamgda.core.forms import Form
 from streamgda.core.rows import SMALLEST_SPLIT_VALUES, reading_sizes
+from streamgda.data.batch import Batch, Column, as_batch
+from streamgda.data.labels import encode
 from streamgda.errors import InputError
-from streamgda.formats.batch import Batch, Column, as_batch
-from streamgda.formats.block import Block, address
-from streamgda.formats.features import Inputs, Reader
-from streamgda.formats.labels import encode
+from streamgda.features.feature_map import Inputs, Reader
+from streamgda.kernels.block import Block, address
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.score import BEST, DISTANCES, LOG_DENSITY
 from streamgda.kernels.tiles import OUT_OF_RANGE, TYPES, padded
@@ -36,7 +36,9 @@ class Features:
     __slots__ = ("batch", "block", "levels", "reader")
 
     def __init__(self, batch: Batch, reader: Reader, tables: Sequence[Categories]) -> None:
-        self.batch, self.reader, self.block = batch, reader, reader.block(batch)
+        self.batch = batch
+        self.reader = reader
+        self.block = reader.block(batch)
         self.levels = np.empty((len(tables), batch.rows), np.int32) if tables else _NO_LEVELS
         first = 1
         for lines, table, values in zip(self.levels, tables, reader.categories(batch), strict=True):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from streamgda.core.costs import Costs, DenseCosts
+from streamgda.data.batch import as_column, is_instance
+from streamgda.data.labels import encode
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, listing, require_choice, require_count
-from streamgda.formats.batch import as_column, is_instance
-from streamgda.formats.labels import encode
-from streamgda.formats.vocabulary import Vocabulary
 from streamgda.kernels.moments import Floats
 
 CORNERS = {"lda": (1.0, 0.0), "qda": (0.0, 0.0), "nb": (0.0, 1.0)}  # pooling, shrinkage
@@ -153,7 +153,8 @@ def narrowed(
     options: Mapping[str, Any], classes: Vocabulary, present: Vocabulary
 ) -> dict[str, Any]:
     """Options that are about all the `classes`, for statistics that have only some of them."""
-    kept, options = np.sort(classes.find(list(present.slots))), dict(options)
+    kept = np.sort(classes.find(list(present.slots)))
+    options = dict(options)
     if not isinstance(options.get("priors"), str | None):
         options["priors"] = resolve_priors(options["priors"], classes, np.ones(len(classes)))[kept]
     if options.get("costs") is not None:

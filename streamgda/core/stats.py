@@ -11,17 +11,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamgda.core import archive, limits, subtraction
+from streamgda import limits
+from streamgda.core import archive, subtraction
 from streamgda.core.categories import Categories
 from streamgda.core.ledger import BLANK, Ledger
 from streamgda.core.moments import MODES, Moments, Slots, check_size
 from streamgda.core.rows import SMALLEST_SPLIT_VALUES, Recipe, Rows, fitting_sizes, reading_sizes
+from streamgda.data.batch import LABEL, WEIGHTS, Batch, as_batch, schema_of
+from streamgda.data.labels import encode_label
+from streamgda.data.metadata import index_columns
+from streamgda.data.numbers import first_width
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, listing, require_choice
-from streamgda.formats.batch import LABEL, WEIGHTS, Batch, as_batch, schema_of
-from streamgda.formats.features import Inputs, as_names, choose_inputs, first_width
-from streamgda.formats.labels import encode_label
-from streamgda.formats.metadata import index_columns
-from streamgda.formats.vocabulary import Vocabulary
+from streamgda.features.feature_map import Inputs, as_names, choose_inputs
 from streamgda.kernels.moments import Floats
 from streamgda.storage.paths import PathLike
 from streamgda.threads import ordered_map, thread_count
@@ -66,9 +68,11 @@ class Stats:
     @classmethod
     def blank(cls, scatter: str, inputs: Inputs) -> "Stats":
         """No rows yet, of known columns."""
-        stats, width = cls(scatter), len(inputs.features)
+        stats = cls(scatter)
+        width = len(inputs.features)
         check_size(MODES[scatter], width, 1)
-        stats.inputs, stats.moments = inputs, Moments.zeros(MODES[scatter], width, 0)
+        stats.inputs = inputs
+        stats.moments = Moments.zeros(MODES[scatter], width, 0)
         stats.categories = tuple(map(Categories, inputs.categorical))
         return stats
 
@@ -218,14 +222,16 @@ class Stats:
 
     def _gather(self, batch: Batch, recipe: Recipe, threads: int) -> "Stats":
         """The statistics of a large batch alone."""
-        mode, width = self.moments.mode, self.moments.width
+        mode = self.moments.mode
+        width = self.moments.width
         seen = encode_label(batch.head(limits.SCREENED_ROWS), recipe.label).keys
         limits.check_distinct(seen, "The label")
         check_size(mode, width, len(seen))
         sizes = fitting_sizes(
             reading_sizes(width, len(recipe.columns), batch.rows), mode, width, len(seen)
         )
-        splits, total = batch.cut(sizes.split), Stats.blank(self.scatter, self.inputs)
+        splits = batch.cut(sizes.split)
+        total = Stats.blank(self.scatter, self.inputs)
         helpers = max(threads // len(splits), 1)
 
         def summarise(split: Batch) -> Stats:
@@ -244,7 +250,8 @@ class Stats:
     ) -> None:
         """Take in some classes, or raise and change nothing."""
         vocabulary, slots = self.vocabulary.extended(keys, kind, "The label")
-        moments, categories = self.moments, self.categories
+        moments = self.moments
+        categories = self.categories
         room = len(moments.counts)
         if len(vocabulary) > room:
             limits.check_distinct(vocabulary.slots, "The label")
@@ -288,7 +295,8 @@ class Stats:
                 f'Statistics with scatter="{self.scatter}" and scatter="{other.scatter}" can\'t be '
                 "combined. Gather both the same way."
             )
-        mine, theirs = self.inputs, other.inputs
+        mine = self.inputs
+        theirs = other.inputs
         if not (mine.names and theirs.names) or mine == theirs:
             return other
         odd = {*mine.features} ^ {*theirs.features} | {*mine.categorical} ^ {*theirs.categorical}
@@ -328,9 +336,11 @@ class Stats:
 
     def _cut_to(self, slots: Slots) -> "Stats":
         """A copy of some classes."""
-        cut, keys = self.copy(), list(self.vocabulary.slots)
+        cut = self.copy()
+        keys = list(self.vocabulary.slots)
         cut.vocabulary = Vocabulary.of([keys[slot] for slot in slots], self.vocabulary.type)
-        cut.moments, cut._shared = self.moments.take(slots), False
+        cut.moments = self.moments.take(slots)
+        cut._shared = False
         cut.categories = tuple(table.take(slots) for table in self.categories)
         return cut
 
@@ -376,8 +386,10 @@ class Stats:
         """Cut to some features, in the order given. A list column's name stands for all of it."""
         inputs = self.inputs.select(as_names(features))
         places = {name: j for j, name in enumerate(self.inputs.features)}
-        cut, tables = self.copy(), {table.name: table for table in self.categories}
-        cut.inputs, cut._shared = inputs, False
+        cut = self.copy()
+        tables = {table.name: table for table in self.categories}
+        cut.inputs = inputs
+        cut._shared = False
         cut.moments = self.moments.select(
             [places[n] for n in inputs.features], len(self.vocabulary)
         )
@@ -396,8 +408,10 @@ class Stats:
     @classmethod
     def from_contents(cls, contents: archive.Contents) -> Self:
         stats = cls(contents.scatter)
-        stats.inputs, stats.vocabulary = contents.inputs, contents.vocabulary
-        stats.moments, stats.categories = contents.moments, contents.categories
+        stats.inputs = contents.inputs
+        stats.vocabulary = contents.vocabulary
+        stats.moments = contents.moments
+        stats.categories = contents.categories
         stats.ledger = contents.ledger
         return stats
 

@@ -17,22 +17,29 @@ def select_features(stats: Stats, k: int | None = None) -> pa.Table:
     """
     require_type("stats", stats, Stats)
     stats.require("select_features", "pooled", "class")
-    counts, width = stats.counts, len(stats.features)
+    counts = stats.counts
+    width = len(stats.features)
     if k is not None:
         require_count("k", k)
     if len(counts) < 2:
         raise InputError("There is only one class, so no feature tells classes apart.")
-    within, shares = stats.covariance(), counts / counts.sum()
+    within = stats.covariance()
+    shares = counts / counts.sum()
     _, offsets = stats.moments.centred_means(stats.order)
     # What the chosen features leave of the between-class scatter is betweenᵀ·between. Keeping it
     # as a factor avoids subtracting the within-class scatter from the total.
     between = np.sqrt(shares)[:, None] * (offsets - shares @ offsets)
-    variances, most = np.diag(within), min(k or width, width)
-    residual, factor = variances.copy(), np.zeros((most, width))
-    start, steps, wilks = np.square(between).sum(axis=0), [], 1.0
+    variances = np.diag(within)
+    most = min(k or width, width)
+    residual = variances.copy()
+    factor = np.zeros((most, width))
+    start = np.square(between).sum(axis=0)
+    steps = []
+    wilks = 1.0
 
     for step in range(most):
-        explained, freedom = np.square(between).sum(axis=0), counts.sum() - len(counts) - step
+        explained = np.square(between).sum(axis=0)
+        freedom = counts.sum() - len(counts) - step
         residual[residual <= _TOLERANCE * variances] = 0.0
         useful = (residual > 0) | (
             explained > _TOLERANCE * np.where(variances > 0, variances, start)

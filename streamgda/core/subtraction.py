@@ -40,8 +40,10 @@ def subtract(
     whole: Moments, part: Moments, slots: Slots, classes: Sequence[str], features: Sequence[str]
 ) -> NDArray[np.bool_]:
     """Take `part`, whose class c is class slots[c], from `whole`. Returns which classes remain."""
-    d, count = whole.width, len(slots)
-    before, taken = whole.counts[slots, :2].sum(axis=1), part.counts[:count, :2].sum(axis=1)
+    d = whole.width
+    count = len(slots)
+    before = whole.counts[slots, :2].sum(axis=1)
+    taken = part.counts[:count, :2].sum(axis=1)
     left = remaining(before, taken)
     if (negative := np.flatnonzero(left < 0)).size:
         raise not_contained(f"a negative count for class {classes[slots[negative[0]]]!r}")
@@ -51,14 +53,16 @@ def subtract(
     joints = gap * np.sqrt(taken * leverage)[:, None]
     for source, group in enumerate(whole.groups(slots)):
         members = slice(None) if whole.mode == POOLED else slice(source, source + 1)
-        rows, squares = joints[members], whole.squares([group])[0]
+        rows = joints[members]
+        squares = whole.squares([group])[0]
         # An error in the gap is magnified as the rows that are left grow few.
         magnified = np.sqrt(leverage[members].max(initial=1.0))
         whole.noise[group] += part.noise[source] + _ACCURACY * magnified * squares
         between = (rows**2).sum(axis=0) if whole.mode == DIAGONAL else rows.T @ rows
         scatter = whole.unpack((whole.scatter[group] - part.scatter[source]).sum(axis=0)) - between
         _check_definite(scatter, whole.noise[group], features)
-        whole.scatter[group, 0], whole.scatter[group, 1] = whole.pack(scatter), 0.0
+        whole.scatter[group, 0] = whole.pack(scatter)
+        whole.scatter[group, 1] = 0.0
 
     step = gap * (taken / before * leverage)[:, None] + whole.means[slots, 1, :d]
     start = whole.means[slots, 0, :d]

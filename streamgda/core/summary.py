@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from streamgda import text
 from streamgda.core.family import Family
 from streamgda.core.fisher import Fisher
 from streamgda.core.settings import CORNERS, Settings
 from streamgda.core.stats import Stats
 from streamgda.core.whitening import Whitening
+from streamgda.data.labels import to_json
 from streamgda.errors import listing
-from streamgda.formats import text
-from streamgda.formats.labels import to_json
 from streamgda.kernels.moments import Floats
 
 _NAMES = {"lda": "LDA", "qda": "QDA", "nb": "naive Bayes"}
@@ -25,7 +25,8 @@ def one_or_each(amounts: Floats) -> float | Floats:
 
 
 def _span(amounts: Any) -> str:
-    low, high = f"{np.min(amounts):.3g}", f"{np.max(amounts):.3g}"
+    low = f"{np.min(amounts):.3g}"
+    high = f"{np.max(amounts):.3g}"
     return low if low == high else f"{low} to {high}"
 
 
@@ -48,7 +49,8 @@ def one_row_note(family: Family) -> str | None:
 
 
 def _few_rows_note(family: Family, classes: Sequence[str]) -> str:
-    amounts, features = family.amounts, np.count_nonzero(family.variances)
+    amounts = family.amounts
+    features = np.count_nonzero(family.variances)
     done = []
     if family.settings.pooling is None and not family.is_shared and amounts.pooling.any():
         pooled = amounts.pooling > 0
@@ -72,7 +74,8 @@ def separation_note(features: Sequence[str], solved: Whitening) -> str:
 
 
 def _notes(stats: Stats, family: Family, solved: Whitening) -> list[str]:
-    features, notes = stats.inputs.features, []
+    features = stats.inputs.features
+    notes = []
     if one_row := one_row_note(family):
         notes.append(one_row)
     elif family.amounts.is_for_few_rows:
@@ -113,7 +116,8 @@ def describe(
     priors: Floats,
     fisher: Fisher | None,
 ) -> dict[str, Any]:
-    ledger, amounts = stats.ledger, family.amounts
+    ledger = stats.ledger
+    amounts = family.amounts
     return {
         "kind": settings.kind,
         "pooling": np.asarray(one_or_each(amounts.pooling)).tolist(),

@@ -22,7 +22,8 @@ from streamgda.kernels.moments import Floats
 RANK_TOLERANCE = 1e-10  # relative to a correlation matrix's largest eigenvalue
 # Variances, in units of the columns' own. The second is larger so that integrating out a missing
 # feature, which cancels it, keeps eight digits.
-_SEPARATING_VARIANCE, _REDUNDANT_VARIANCE = 1e-10, 1e-8
+_SEPARATING_VARIANCE = 1e-10
+_REDUNDANT_VARIANCE = 1e-8
 _SMALLEST = 1e-140
 
 Mask = NDArray[np.bool_]
@@ -55,7 +56,9 @@ class _Columns(NamedTuple):
 def _judge_columns(
     variances: Floats, noise: Floats, centre: Floats, means: Floats, names: Sequence[str]
 ) -> _Columns:
-    flat, gaps, blur = variances == 0, np.ptp(means, axis=0), np.sqrt(noise)
+    flat = variances == 0
+    gaps = np.ptp(means, axis=0)
+    blur = np.sqrt(noise)
     scale = np.where(flat, means.std(axis=0), np.sqrt(variances))
     constant = flat & (gaps <= 1e-6 * blur)
     size = np.abs(means + centre).max(axis=0)
@@ -86,7 +89,8 @@ def _invert_lower(lower: NDArray[Any]) -> Floats:
         return 1 / lower
     if lower.size <= 1 << 12:
         return np.tril(np.linalg.inv(lower.swapaxes(-1, -2)).swapaxes(-1, -2))
-    half, inverse = size // 2, np.zeros_like(lower)
+    half = size // 2
+    inverse = np.zeros_like(lower)
     first = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
     second = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
     inverse[..., half:, :half] = -second @ (lower[..., half:, :half] @ first)
@@ -141,14 +145,16 @@ def _whiten_pooled(
 ) -> tuple[Whitening, int]:
     """One factor, with rows regular, then separating, then redundant; and the regular count."""
     scale, constant, flat = columns
-    width, none = len(scale), np.zeros(len(scale), bool)
+    width = len(scale)
+    none = np.zeros(len(scale), bool)
     factor, regular = _factor_if_regular(covariance[None], noise[None])
     if regular[0]:
         log_determinant = -2 * np.log(diagonals(factor)).sum(axis=1)
         return Whitening(factor, log_determinant, ~none, means, scale, none, none, none), width
 
     values, vectors, null = _spectrum(covariance, noise)
-    null, middle = np.vstack([null, _units(flat)]), means.mean(axis=0)
+    null = np.vstack([null, _units(flat)])
+    middle = means.mean(axis=0)
     offsets = (means - middle) / scale / np.sqrt(len(means))
     _, spreads, rotation = np.linalg.svd(offsets @ null.T, len(null) > len(means))
     # A null direction may hold this much spread, and its vector is only known so well.
@@ -187,15 +193,18 @@ def _whiten_class(
 
 
 def _whiten_classes(family: Family, pooled: Whitening, rank: int) -> Whitening:
-    [shared], [shared_log_determinant] = pooled.factors, pooled.log_determinants
-    classes, width = len(family.shares), len(shared)
+    [shared] = pooled.factors
+    [shared_log_determinant] = pooled.log_determinants
+    classes = len(family.shares)
+    width = len(shared)
     whitening = Whitening(
         np.empty((classes, width, width)), np.empty(classes), pooled.kept, pooled.means,
         pooled.scale, pooled.constant, pooled.separating, pooled.collinear,
     )  # fmt: skip
     noise = family.noise
     for chunk in family.chunks():
-        covariances, regular = family.covariances(chunk), np.zeros(len(chunk), bool)
+        covariances = family.covariances(chunk)
+        regular = np.zeros(len(chunk), bool)
         if rank == width:
             factors, regular = _factor_if_regular(covariances, noise[chunk])
             whitening.factors[chunk] = factors
@@ -225,7 +234,8 @@ def _whiten_diagonal(family: Family, pooled: Floats, means: Floats, columns: _Co
 
 def whiten(family: Family, centre: Floats, means: Floats, names: Sequence[str]) -> Whitening:
     """Factor a family's covariances. `means` are measured from `centre`."""
-    pooled, noise = family.average(), family.shares @ family.noise
+    pooled = family.average()
+    noise = family.shares @ family.noise
     variances = pooled if family.is_diagonal else np.diag(pooled)
     columns = _judge_columns(variances, noise, centre, means, names)
     if family.is_diagonal:

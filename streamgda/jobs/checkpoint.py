@@ -11,10 +11,10 @@ from msgspec.structs import asdict
 from streamgda.core.ledger import ScanOptions
 from streamgda.core.stats import Stats
 from streamgda.errors import InputError
-from streamgda.formats.container import GDA_FILE
-from streamgda.formats.source import Source
 from streamgda.jobs.resume import REBUILD
-from streamgda.parquet.source import ParquetSource
+from streamgda.sources.files.source import ParquetSource
+from streamgda.sources.source import Source
+from streamgda.storage.gda.container import GDA_FILE
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PathLike, Place
 

@@ -13,7 +13,7 @@ from itertools import islice
 from operator import add
 from typing import Any
 
-from streamgda.formats.source import Split
+from streamgda.sources.source import Split
 
 _FAN_IN = 8
 _WAVE = _FAN_IN**2

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from streamgda.core.rows import reading_sizes
+from streamgda.data.batch import Batch
 from streamgda.errors import InputError
-from streamgda.formats.batch import Batch
-from streamgda.formats.source import MemorySource, Sizes, Source, Split
 from streamgda.jobs import cluster
-from streamgda.parquet.source import ParquetSource
+from streamgda.sources.files.source import ParquetSource
+from streamgda.sources.source import MemorySource, Sizes, Source, Split
 from streamgda.threads import ordered_map, read_ahead, thread_count
 
 Result = TypeVar("Result")

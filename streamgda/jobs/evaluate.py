@@ -10,22 +10,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamgda.core import limits, metrics
+from streamgda import limits, text
+from streamgda.core import metrics
 from streamgda.core.metrics import Ranking, ratio
 from streamgda.core.model import Model
 from streamgda.core.rows import Recipe, read_weights
 from streamgda.core.scoring import Features
 from streamgda.core.settings import class_index
+from streamgda.data.batch import Batch
+from streamgda.data.labels import encode_label, to_json, to_text
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, listing, require_type
-from streamgda.formats import text
-from streamgda.formats.batch import Batch
-from streamgda.formats.labels import encode_label, to_json, to_text
-from streamgda.formats.vocabulary import Vocabulary
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import Labelled, find_inputs
-from streamgda.jobs.sources import warn_of_empty_files
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
+from streamgda.sources.opening import warn_of_empty_files
 
 
 @dataclass
@@ -59,13 +59,15 @@ def _tally(model: Model, recipe: Recipe, positive: int | None, batches: Iterable
     calibration = np.zeros((3, len(metrics.CALIBRATION_EDGES) - 1))
     tally = _Tally(np.zeros((count, count)), {}, np.zeros(3), calibration, ranking)
     for whole in batches:
-        labels, weights = encode_label(whole, recipe.label), read_weights(whole, recipe.weights)
+        labels = encode_label(whole, recipe.label)
+        weights = read_weights(whole, recipe.weights)
         weights = np.ones(whole.rows) if weights is None else weights
         rows = np.flatnonzero((labels.codes >= 0) & (weights > 0))
         tally.totals[:2] += len(rows), labels.unlabelled
         if not len(rows):
             continue
-        truth, weights = model.vocabulary.slots_of(labels, "The label")[rows], weights[rows]
+        truth = model.vocabulary.slots_of(labels, "The label")[rows]
+        weights = weights[rows]
         features = Features(whole.take(rows), recipe.reader, model.categories)
         best, log_proba = model.decide(features, score.LOG_PROBA)
         tally.totals[2] += np.sum(metrics.row_losses(log_proba, truth) * weights)
@@ -86,7 +88,8 @@ def _tally(model: Model, recipe: Recipe, positive: int | None, batches: Iterable
                 tally.strangers[key] = tally.strangers.get(key, 0) + line
 
         event = best if positive is None else np.full_like(best, positive)
-        proba, happened = np.exp(metrics.picked(log_proba, event)), truth == event
+        proba = np.exp(metrics.picked(log_proba, event))
+        happened = truth == event
         tally.calibration += metrics.calibration_sums(proba, happened, weights)
         if tally.ranking and positive is not None:
             log_odds = log_proba[:, positive] - log_proba[:, 1 - positive]

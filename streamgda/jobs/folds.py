@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from streamgda.core.rows import Recipe, Rows
 from streamgda.core.stats import Stats
+from streamgda.data.batch import Batch
+from streamgda.data.labels import Encoded, encode, to_text
 from streamgda.errors import InputError
-from streamgda.formats.batch import Batch
-from streamgda.formats.labels import Encoded, encode, to_text
 
 _FEW_GROUPS = 8  # for each fold: up to here, hashing could leave a fold empty
 
@@ -95,12 +95,15 @@ class FoldStats:
 
     def __add__(self, other: "FoldStats") -> "FoldStats":
         if not (other.by_group and self.has_room_for(other.stats)):
-            self, other = self.by_fold(), other.by_fold()
+            self = self.by_fold()
+            other = other.by_fold()
         return self._plus(other.stats, lambda key: key)
 
     def finish(self) -> tuple[Dealer, dict[int, Stats]]:
         """The final dealer, and the statistics of each fold that has any rows."""
-        dealer, dealt, loads = self.dealer, {}, np.zeros(self.dealer.count)
+        dealer = self.dealer
+        dealt = {}
+        loads = np.zeros(self.dealer.count)
         if self.by_group:
             if len(self.stats) < dealer.count:
                 raise InputError(
@@ -122,9 +125,12 @@ def gather_folds(
     numbers: NDArray[Any]
     for batch in batches:
         if held.by_group and held.has_room_for((groups := dealer.groups_of(batch)).keys):
-            keys, numbers = groups.keys, groups.codes
+            keys = groups.keys
+            numbers = groups.codes
         else:
-            held, keys, numbers = held.by_fold(), range(dealer.count), dealer.folds(batch)
+            held = held.by_fold()
+            keys = range(dealer.count)
+            numbers = dealer.folds(batch)
         for number, part in parts(batch, numbers):
             if keys[number] not in held.stats:
                 held.stats[keys[number]] = Stats.blank(scatter, recipe.reader.inputs)

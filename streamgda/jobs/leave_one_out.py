@@ -13,9 +13,8 @@ from streamgda.core.metrics import picked
 from streamgda.core.model import Model
 from streamgda.core.scoring import Features, distances_between_means
 from streamgda.core.stats import Stats
+from streamgda.data.labels import encode_label
 from streamgda.errors import InputError, require_type
-from streamgda.formats.labels import encode_label
-from streamgda.formats.source import Source, closed_on_failure
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.outputs import Scorer
 from streamgda.jobs.plan import Labelled
@@ -24,6 +23,7 @@ from streamgda.kernels import score
 from streamgda.kernels.leave_out import leave_out
 from streamgda.kernels.moments import Floats
 from streamgda.kernels.tiles import SOUND
+from streamgda.sources.source import Source, closed_on_failure
 
 _TOLERANCE = 1e-5  # what rounding may cost a sum of distances, at the worst conditioning allowed
 _OTHER_ROWS = (
@@ -45,7 +45,8 @@ def _is_known_to_be_fitted(source: Source, ledger: Ledger) -> bool:
 
 def _require_plain(model: Model) -> None:
     require_type("model", model, Model)
-    stats, solved = model.stats, model.solved
+    stats = model.stats
+    solved = model.solved
     weights, _, rows, squares = stats.moments.counts.T
     for fault, what in (
         (
@@ -74,8 +75,10 @@ class _LeavingOut(Scorer):
     ) -> None:
         super().__init__(model, source, keep)
         self.columns = list(dict.fromkeys([*self.columns, label]))
-        self._label, self._stats = label, model.stats
-        self._counts, unbiased = self._stats.counts, model.settings.unbiased
+        self._label = label
+        self._stats = model.stats
+        self._counts = self._stats.counts
+        unbiased = model.settings.unbiased
         self._divisors = self._counts - unbiased
         if model.family.is_shared:
             self._divisors = np.full_like(self._counts, self._divisors.sum())
@@ -85,7 +88,8 @@ class _LeavingOut(Scorer):
 
     def _tally(self, truth: NDArray[np.int32], distances: Floats) -> None:
         rows = np.flatnonzero(truth >= 0)
-        own, classes = picked(distances, truth)[rows], len(self._counts)
+        own = picked(distances, truth)[rows]
+        classes = len(self._counts)
         with self._lock:
             self._rows += np.bincount(truth[rows], minlength=classes)
             self._distances += np.bincount(truth[rows], own, classes)
@@ -94,10 +98,12 @@ class _LeavingOut(Scorer):
 
     def require_all_fitted_rows(self) -> None:
         """The fitted rows' squared distances sum to the rank times the divisor. Others' don't."""
-        solved, found = self.model.solved, self._distances
+        solved = self.model.solved
+        found = self._distances
         if self.model.family.is_shared:
             found = found.sum(keepdims=True)
-        rank, divisors = solved.kept.sum(), self._divisors[: len(found)]
+        rank = solved.kept.sum()
+        divisors = self._divisors[: len(found)]
         nearly_redundant = np.count_nonzero(~solved.kept) - np.count_nonzero(solved.constant)
         excess = found / divisors - rank
         is_right = (excess >= -_TOLERANCE * rank) & (excess <= _TOLERANCE * rank + nearly_redundant)
@@ -129,7 +135,8 @@ class _LeavingOut(Scorer):
         model = self.model
         x = model.inputs.as_array(x)
         row = Stats.blank(self._stats.scatter, model.inputs).update(x, model.classes[[own]])
-        rest, proba = self._stats - row, np.zeros(len(model.classes))
+        rest = self._stats - row
+        proba = np.zeros(len(model.classes))
         present = model.vocabulary.find(list(rest.vocabulary.sorted()[0].slots))
         settings = {"pooling": model.pooling, "shrinkage": 0, "unbiased": model.settings.unbiased}
         refit = Model.quietly(rest, priors=model.priors[present], **settings)
@@ -137,8 +144,10 @@ class _LeavingOut(Scorer):
         return proba
 
     def decide(self, features: Features, output: int) -> tuple[NDArray[np.int64], Floats]:
-        model, truth = self.model, self._truth(features)
-        form, best = model.density_form, np.empty(len(truth), np.int64)
+        model = self.model
+        truth = self._truth(features)
+        form = model.density_form
+        best = np.empty(len(truth), np.int64)
         scores = features.score(form, score.DISTANCES)
         self._tally(truth, scores)
         leave_out(

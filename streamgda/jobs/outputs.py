@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from streamgda.core.model import Model
 from streamgda.core.scoring import Features
+from streamgda.data import arrow
+from streamgda.data.batch import Batch
+from streamgda.data.numbers import is_vector
 from streamgda.errors import InputError, listing, require_choice, require_count, require_type
-from streamgda.formats import arrow
-from streamgda.formats.batch import Batch
-from streamgda.formats.features import as_names
-from streamgda.formats.numbers import is_vector
-from streamgda.formats.source import Sizes, Source
+from streamgda.features.feature_map import as_names
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import find_inputs
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
+from streamgda.sources.source import Sizes, Source
 
 OUTPUTS = ("prediction", "proba", "log_proba", "log_density", "mahalanobis", "nearest", "transform")
 
@@ -28,7 +28,8 @@ def _top(proba: Floats, count: int) -> NDArray[np.intp]:
     """(count, n) the most probable classes in order. Of equals, the first."""
     if count > 16:
         return np.argsort(-proba, axis=1, kind="stable")[:, :count].T
-    left, rows = proba.copy(), np.arange(len(proba))
+    left = proba.copy()
+    rows = np.arange(len(proba))
     ranked = np.empty((count, len(proba)), np.intp)
     for best in ranked:
         left[rows, left.argmax(axis=1, out=best)] = -1.0
@@ -57,13 +58,16 @@ class Scorer:
         if top_k is not None:
             require_count("top_k", top_k)
         require_type("model", model, Model)
-        self.model, self.top_k = model, min(top_k or 0, len(model.classes))
-        self.reader, self._classes = find_inputs(model.inputs, source), model.vocabulary.to_arrow()
+        self.model = model
+        self.top_k = min(top_k or 0, len(model.classes))
+        self.reader = find_inputs(model.inputs, source)
+        self._classes = model.vocabulary.to_arrow()
         self._kept = {name: source.type_of(name) for name in as_names(keep)}
         self.columns = list(dict.fromkeys([*self.reader.columns, *self._kept]))
 
         self._coded = coded and self._classes.type == pa.string()
-        label_type, fields = self._labels(np.empty(0, np.int32)).type, []
+        label_type = self._labels(np.empty(0, np.int32)).type
+        fields = []
         for output in self.outputs:
             kind = label_type if output == "prediction" else pa.float64()
             fields += [(name, kind) for name in self._names(output)]
@@ -103,7 +107,8 @@ class Scorer:
         return self.model.decide(features, output)
 
     def __call__(self, batch: Batch) -> pa.RecordBatch:
-        model, wanted = self.model, set(self.outputs)
+        model = self.model
+        wanted = set(self.outputs)
         features = Features(batch, self.reader, model.categories)
         if self.top_k or wanted & {"prediction", "proba"}:
             best, proba = self.decide(

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamgda.core import limits
+from streamgda import limits
 from streamgda.core.ledger import Ledger, ScanOptions
 from streamgda.core.moments import MODES, check_size, state_bytes
 from streamgda.core.rows import DROP_REMEDY, Recipe, fitting_sizes
+from streamgda.data import arrow
+from streamgda.data.labels import encode_label
+from streamgda.data.numbers import not_numeric
 from streamgda.errors import InputError, require_choice
-from streamgda.formats import arrow
-from streamgda.formats.features import Inputs, Reader, as_names, choose_inputs
-from streamgda.formats.labels import encode_label
-from streamgda.formats.numbers import not_numeric
-from streamgda.formats.records import FileRecord, Records
-from streamgda.formats.source import Sizes, Source
+from streamgda.features.feature_map import Inputs, Reader, as_names, choose_inputs
 from streamgda.jobs.engine import Engine
-from streamgda.jobs.sources import open_source
-from streamgda.parquet.source import ParquetSource
+from streamgda.sources.files.source import ParquetSource
+from streamgda.sources.opening import open_source
+from streamgda.sources.records import FileRecord, Records
+from streamgda.sources.source import Sizes, Source
 
 
 def find_inputs(inputs: Inputs, source: Source) -> Reader:
@@ -133,7 +133,8 @@ class Labelled:
 
     def count_classes(self, features: int) -> int:
         """The classes in the first rows, refusing a label that is no such thing."""
-        seen, rows = set[Any](), 0
+        seen = set[Any]()
+        rows = 0
         for batch in self.source.peek([self.label]):
             labels = encode_label(batch, self.label)
             seen.update(labels.keys)

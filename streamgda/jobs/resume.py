@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from streamgda.errors import InputError
-from streamgda.formats.identity import FileIdentity, FileIndex
-from streamgda.formats.records import FileRecord, Records
-from streamgda.formats.source import Split
-from streamgda.parquet.fingerprints import copy_error
-from streamgda.parquet.pieces import Piece
-from streamgda.parquet.source import ParquetSource
+from streamgda.sources.files.fingerprints import copy_error
+from streamgda.sources.files.source import ParquetSource
+from streamgda.sources.parquet.pieces import Piece
+from streamgda.sources.records import FileRecord, Records
+from streamgda.sources.source import Split
+from streamgda.storage.identity import FileIdentity, FileIndex
 
 REBUILD = "Start over with rebuild=True (--rebuild)"
 

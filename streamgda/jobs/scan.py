@@ -7,20 +7,20 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-from streamgda.core import limits
+from streamgda import limits
 from streamgda.core.model import Model
 from streamgda.core.moments import MODES
 from streamgda.core.settings import Settings
 from streamgda.core.stats import Stats, gather
 from streamgda.errors import InputError, explaining_keywords, require_choice
-from streamgda.formats.records import Records
-from streamgda.formats.source import Sizes
 from streamgda.jobs.checkpoint import locked
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import Labelled
 from streamgda.jobs.resume import Progress
-from streamgda.parquet.fingerprints import COPIES
-from streamgda.parquet.source import ParquetSource
+from streamgda.sources.files.fingerprints import COPIES
+from streamgda.sources.files.source import ParquetSource
+from streamgda.sources.records import Records
+from streamgda.sources.source import Sizes
 from streamgda.storage.paths import PathLike
 
 
@@ -125,7 +125,8 @@ def fit(source: Any, label: Any, kind: str = "lda", **options: Any) -> Model:
     Unless `scatter` is given, only the statistics that this model needs are kept.
     """
     chosen = {f.name: options.pop(f.name) for f in fields(Settings) if f.name in options}
-    enough, scatter = Settings(kind, **chosen).scatters, options.pop("scatter", None)
+    enough = Settings(kind, **chosen).scatters
+    scatter = options.pop("scatter", None)
     if scatter in MODES and scatter not in enough:
         raise InputError(
             f'scatter="{scatter}" is too little for this model. Use scatter="{enough[0]}".'

@@ -8,12 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from streamgda.core.model import Model
-from streamgda.formats.source import Split, closed_on_failure
 from streamgda.jobs import cluster
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.outputs import Scorer
-from streamgda.jobs.sources import open_source, warn_of_empty_files
-from streamgda.parquet import parts, writing
+from streamgda.sources.opening import open_source, warn_of_empty_files
+from streamgda.sources.source import Split, closed_on_failure
+from streamgda.storage import parts
+from streamgda.storage import scores as writing
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PathLike, Place
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamgda.core import limits
+from streamgda import limits, text
 from streamgda.core.metrics import ratio, row_losses
 from streamgda.core.model import Model
 from streamgda.core.moments import MODES, state_bytes
@@ -18,16 +18,15 @@ from streamgda.core.rows import Recipe, Rows
 from streamgda.core.scoring import Features
 from streamgda.core.settings import Settings, narrowed
 from streamgda.core.stats import Stats
+from streamgda.data.batch import Batch
+from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, listing, require_choice, require_count
-from streamgda.formats import text
-from streamgda.formats.batch import Batch
-from streamgda.formats.source import StreamSource
-from streamgda.formats.vocabulary import Vocabulary
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.folds import Dealer, FoldStats, gather_folds, parts
 from streamgda.jobs.plan import Labelled
 from streamgda.kernels import score
 from streamgda.kernels.moments import Floats
+from streamgda.sources.source import StreamSource
 
 DEFAULT_GRID = {"pooling": [1.0, 0.75, 0.5, 0.25, 0.0], "shrinkage": [0.0, 0.01, 0.1, 0.5, 1.0]}
 METRICS = ("log_loss", "accuracy", "balanced_accuracy")
@@ -106,14 +105,16 @@ def _score_folds(
     sums = np.zeros((dealer.count, len(next(iter(models.values()))), len(classes) + 2))
     for batch in batches:
         rows = Rows(batch, recipe)
-        counted, truths = rows.labels.codes >= 0, classes.slots_of(rows.labels, "The label")
+        counted = rows.labels.codes >= 0
+        truths = classes.slots_of(rows.labels, "The label")
         if (counted & (truths < 0)).any():
             raise InputError(_CHANGED)
         folds = np.where(counted, dealer.folds(batch), dealer.count)
         for fold, part in parts(batch, folds):
             if fold not in models:
                 continue
-            first, chosen = models[fold][0], folds == fold
+            first = models[fold][0]
+            chosen = folds == fold
             features = Features(part, recipe.reader, first.categories)
             weights = np.ones(part.rows) if rows.weights is None else rows.weights[chosen]
             truth = truths[chosen]
@@ -163,7 +164,8 @@ def _are_of_the_same_rows(first: Stats, second: Stats | None) -> bool:
 
 def _summarise(sums: Floats, supports: Floats) -> dict[str, Floats]:
     """Means and standard errors over the folds, from their (folds, K) class weights."""
-    right, totals = sums[..., :-2], supports.sum(axis=1, keepdims=True)
+    right = sums[..., :-2]
+    totals = supports.sum(axis=1, keepdims=True)
     if not np.allclose(sums[..., -2], totals, rtol=1e-9, atol=0):
         raise InputError(_CHANGED)
     recalls = ratio(right, np.broadcast_to(supports[:, None], right.shape)).sum(axis=2)
@@ -218,7 +220,8 @@ def tune(
             "tune reads its source twice, and this one can be read only once. Write it to Parquet, "
             "or read it into a table."
         )
-    engine, (inputs, ledger) = Engine(data.source, threads, client, progress), data.choose()
+    engine = Engine(data.source, threads, client, progress)
+    (inputs, ledger) = data.choose()
     recipe = data.recipe(inputs)
     sizes, size = data.sizes(engine, recipe, scatter)
     what = f"{len(candidates) * folds:,} models"
@@ -240,7 +243,8 @@ def tune(
     total.ledger = data.recorded(ledger + total.ledger, data.source.records())
     classes = total.vocabulary.sorted()[0]
 
-    models, supports = {}, np.zeros((len(held), len(classes)))
+    models = {}
+    supports = np.zeros((len(held), len(classes)))
     for (fold, own), support in zip(held.items(), supports, strict=True):
         others = sum((stats for stats in held.values() if stats is not own), Stats(scatter))
         try:
@@ -254,7 +258,8 @@ def tune(
     if isinstance(data.source, StreamSource):  # Its order may change, and with it each row's fold.
         rechecking = partial(_score_and_recheck, scoring, recipe, dealer)
         second = engine.total("Scoring", rechecking, columns, sizes)
-        sums, again = second.sums, second.folds
+        sums = second.sums
+        again = second.folds
         if not all(_are_of_the_same_rows(own, again.stats.get(f)) for f, own in held.items()):
             raise InputError(_CHANGED)
     else:

@@ -63,7 +63,8 @@ def kernel(function: Function) -> Function:
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    configured = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _CACHE_FOLDER
     try:
         compiled.enable_caching()
     except RuntimeError:

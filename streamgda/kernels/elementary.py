@@ -5,8 +5,10 @@ import math
 from streamgda.kernels.compiler import inline
 from streamgda.kernels.simd import Pack, exponent, fma, if_less, power_of_two
 
-_LOG2_E, _SQRT_2 = 1 / math.log(2), math.sqrt(2)
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # n·high is exact
+_LOG2_E = 1 / math.log(2)
+_SQRT_2 = math.sqrt(2)
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10  # n·high is exact
 _ROUNDER = 1.5 * 2.0**52
 _UNDERFLOW = -708.0
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(11, -1, -1))

@@ -59,8 +59,12 @@ def factorize(
     the table, or -1 if it is too small.
     """
     slots = 1 << bits
-    first_rows, hashes, numbers = pointer(table), pointer(table) + slots, pointer(table) + 2 * slots
-    out, shift, distinct = pointer(codes), np.uint64(64 - bits), 0
+    first_rows = pointer(table)
+    hashes = pointer(table) + slots
+    numbers = pointer(table) + 2 * slots
+    out = pointer(codes)
+    shift = np.uint64(64 - bits)
+    distinct = 0
     for row in range(len(codes)):
         item = address + row * step
         hashed = _hash(item, size)
@@ -72,7 +76,9 @@ def factorize(
                     return -1
                 first_rows[distinct] = row
                 distinct += 1
-                hashes[slot], numbers[slot], number = np.int64(hashed), distinct, distinct
+                hashes[slot] = np.int64(hashed)
+                numbers[slot] = distinct
+                number = distinct
                 break
             if hashes[slot] == np.int64(hashed) and _same(
                 item, address + first_rows[number - 1] * step, size

@@ -40,12 +40,15 @@ def leave_out(
             for i in range(STRIP):
                 q[k * STRIP + i] = scores[k, start + i] if i < rows else 0.0
         for i in range(rows):
-            own, lane = truth[start + i], q + i
+            own = truth[start + i]
+            lane = q + i
             best[start + i] = 0
             if own < 0:
                 continue
-            pull, divisor = counts[own] / (counts[own] - 1), divisors[own]
-            distance, shrink = lane[own * STRIP], (divisor - 1) / divisor
+            pull = counts[own] / (counts[own] - 1)
+            divisor = divisors[own]
+            distance = lane[own * STRIP]
+            shrink = (divisor - 1) / divisor
             remainder = 1 - pull * distance / divisor
             if not remainder > _LEAST_REMAINDER:
                 best[start + i] = -1

@@ -23,13 +23,15 @@ def queue_size(width: int) -> int:
 @routine
 def enqueue(queue: Pointer, layout: Layout, width: int, start: int, rows: int) -> int:
     """Replace the queue by some rows of a block. Returns how many cache lines they take."""
-    by_rows, lines = lies_by_rows(layout), 0
+    by_rows = lies_by_rows(layout)
+    lines = 0
     queue[_CURRENT] = queue[_END] = _STRETCHES
     for j in range(1 if by_rows else width):
         address, _, step = locate_column(layout, j, start)
         dense = 2 * width * layout[0, COLUMN_STEP] if by_rows else 8
         if rows > 0 and 0 < step <= dense:  # Otherwise most of what is fetched goes unused.
-            queue[queue[_END]], queue[queue[_END] + 1] = address, address + rows * step
+            queue[queue[_END]] = address
+            queue[queue[_END] + 1] = address + rows * step
             queue[_END] += 2
             lines += (rows * step + _LINE - 1) // _LINE
     return lines

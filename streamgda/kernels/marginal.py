@@ -48,7 +48,8 @@ def _triangle(i: int) -> int:
 @inline
 def _factorise(block: Pointer, size: int) -> Pack:
     """Overwrite a packed lower triangle with L and 1/D of L·D·Lᵀ. Returns the log-determinant."""
-    log_determinant, product = splat(0.0, 1), splat(1.0, 1)
+    log_determinant = splat(0.0, 1)
+    product = splat(1.0, 1)
     for t in range(size):
         pivot = load(block + _triangle(t) + t * LANES, 1)
         inverse = 1.0 / pivot
@@ -72,7 +73,8 @@ def _explained(block: Pointer, size: int, gradient: Pointer) -> Pack:
     """gᵀ(L·D·Lᵀ)⁻¹g, by substitution in place."""
     total = splat(0.0, 1)
     for i in range(size):
-        line, solved = block + _triangle(i), load(gradient + i * LANES, 1)
+        line = block + _triangle(i)
+        solved = load(gradient + i * LANES, 1)
         for j in range(i):
             solved -= load(line + j * LANES, 1) * load(gradient + j * LANES, 1)
         store(gradient + i * LANES, solved)
@@ -101,7 +103,8 @@ def _linear_terms(
     width = form.width
     slopes = floats_at(form.lane_slopes) + group * width
     for t in range(count):
-        line, product = floats_at(form.precision) + missing[t] * width, splat(0.0, 1)
+        line = floats_at(form.precision) + missing[t] * width
+        product = splat(0.0, 1)
         for j in range(0, width, LANES):
             product = fma(load_first(line + j, width - j), load_first(row + j, width - j), product)
         store(gradient + t * LANES, lane_sum(product) - load(slopes + missing[t] * LANES, 1))
@@ -115,9 +118,11 @@ def _quadratic_terms(
     gradient: Pointer,
 ) -> Pack:  # fmt: skip
     """q and g with the missing features at each class's mean."""
-    line_size, distance = width if shared else width * LANES, splat(0.0, 1)
+    line_size = width if shared else width * LANES
+    distance = splat(0.0, 1)
     for i in range(width):
-        line, own = precision + i * line_size, load(residual + i * LANES, 1)
+        line = precision + i * line_size
+        own = load(residual + i * LANES, 1)
         before = _times_residual(line, shared, residual, i)
         distance = fma(own, fma(before, 2.0, own * _precision_entry(line, i, shared)), distance)
     for t in range(count):
@@ -131,11 +136,16 @@ def marginalise(
     form: Form, column: Pointer, normalised: bool, q: Pointer, work: Pointer, missing: Pointer
 ) -> None:
     """Rewrite q for one lane of a strip, with the change in the normaliser if `normalised`."""
-    width, shared = form.width, form.family != PER_CLASS
-    result, row = work, work + LANES
+    width = form.width
+    shared = form.family != PER_CLASS
+    result = work
+    row = work + LANES
     residual = row + padded(width)
-    gradient, block = residual + width * LANES, residual + 2 * width * LANES
-    units, count, log_units = floats_at(form.units), 0, 0.0
+    gradient = residual + width * LANES
+    block = residual + 2 * width * LANES
+    units = floats_at(form.units)
+    count = 0
+    log_units = 0.0
     for j in range(width):
         value = column[j * STRIP]
         absent = np.isnan(value)

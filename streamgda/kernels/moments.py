@@ -89,7 +89,8 @@ def _add_blocks(
     """Add leftᵀ·right to a block, and if `paired` leftᵀ·second_right to the next."""
     for start in range(0, rows * LANES, _PLAIN_SUM * LANES):
         stop = min(start + _PLAIN_SUM * LANES, rows * LANES)
-        first, ahead = load(low, _HEIGHT), dequeue(queue, (stop - start) // LANES * pace)
+        first = load(low, _HEIGHT)
+        ahead = dequeue(queue, (stop - start) // LANES * pace)
         if paired:
             second = load(low + BLOCK, _HEIGHT)
             for row in range(start, stop, LANES):
@@ -119,7 +120,8 @@ def _add_products(
             for j in range(band, stop, 2 if WIDE else 1):
                 for part in range(0, LANES, _HEIGHT):
                     high = scatter + ((i * (i + 1) // 2 + j) * BLOCK + part * LANES)
-                    left, right = tile + (i * panel + part), tile + j * panel
+                    left = tile + (i * panel + part)
+                    right = tile + j * panel
                     if j + 2 < stop:  # A wide scatter comes from memory too.
                         for line in range(2 * BLOCK, 4 * BLOCK, LANES):
                             prefetch(high + line)
@@ -207,9 +209,11 @@ def _gather(
     tile: Pointer, panel: int,
 ) -> None:  # fmt: skip
     """Copy `count` rows to a tile, while asking for later ones among the `known` of `order`."""
-    lead, whole = 2 + 512 // padded(width + 1), width & -LANES
+    lead = 2 + 512 // padded(width + 1)
+    whole = width & -LANES
     for i in range(count):
-        row, target = rows + order[i] * step, tile + i * LANES
+        row = rows + order[i] * step
+        target = tile + i * LANES
         later = rows + order[i + lead] * step if i + lead < known else tile
         for j in range(0, whole, LANES):
             prefetch(later + j)
@@ -229,7 +233,8 @@ def _centre_run(
 
     A diagonal scatter is added to `squares` at once. Returns whether all values were in range.
     """
-    faults, pace = splat(0.0, 1), LANES // 2 if diagonal else 1
+    faults = splat(0.0, 1)
+    pace = LANES // 2 if diagonal else 1
     for j in range(0, width, LANES):
         column = run + j // LANES * panel
         # Starting from a row makes the pivot of a constant column exact.
@@ -270,18 +275,23 @@ def accumulate(
     only every n-th row of blocks from the i-th is added to. Returns False, with the state spoilt,
     on a value that is missing or out of range.
     """
-    whole, size, panel = padded(width), scatter.shape[2], panel_size(tile_rows)
+    whole = padded(width)
+    size = scatter.shape[2]
+    panel = panel_size(tile_rows)
     panels = whole // LANES
     queue = pointer_at(pointer(scratch), np.int64)
     weights = aligned(pointer(scratch) + queue_size(width))
-    roots, tile = weights + TILE_ROWS, weights + 2 * TILE_ROWS
-    order, ends = pointer(places), pointer(places) + window
+    roots = weights + TILE_ROWS
+    tile = weights + 2 * TILE_ROWS
+    order = pointer(places)
+    ends = pointer(places) + window
     for i in range(tile_rows):
         weights[i] = roots[i] = 1.0
 
     # While a window that fits in the cache is worked on, the next is fetched in order. In a larger
     # one, rows are fetched by class just before they are needed.
-    filled, cached = 0, window * width <= 2 * CACHED_VALUES
+    filled = 0
+    cached = window * width <= 2 * CACHED_VALUES
     for start in range(0, len(codes), window):
         count = min(window, len(codes) - start)
         rows, step = read_rows(layout, width, start, count, tile + panels * panel)
@@ -289,14 +299,19 @@ def accumulate(
         enqueue(queue, layout, width, start + count, upcoming)
         _sort_by_class(pointer(codes) + start, count, len(slots), ends, order)
         for code in range(len(slots)):
-            slot, at, end = slots[code], ends[code], ends[code + 1]
+            slot = slots[code]
+            at = ends[code]
+            end = ends[code + 1]
             group = pointer(scatter) + (0 if mode == POOLED else slot * 2 * size)
             while slot >= 0 and at < end:
-                taken, run = min(end - at, tile_rows - 1 - filled), tile + filled * LANES
+                taken = min(end - at, tile_rows - 1 - filled)
+                run = tile + filled * LANES
                 _gather(
                     rows, step, width, order + at, taken, 0 if cached else count - at, run, panel
                 )
-                weight, weight_low, squares = float(taken), 0.0, float(taken)
+                weight = float(taken)
+                weight_low = 0.0
+                squares = float(taken)
                 if len(row_weights):
                     weight = squares = 0.0
                     for i in range(taken):
@@ -331,23 +346,33 @@ def merge(
     their_counts: Floats, their_means: Floats, their_scatter: Floats, scratch: Floats,
 ) -> None:  # fmt: skip
     """Add another state, whose class c becomes class slots[c]."""
-    whole, size, panel = means.shape[2], scatter.shape[2], panel_size(TILE_ROWS)
-    queue, tile, filled = pointer_at(pointer(scratch), np.int64), aligned(pointer(scratch) + 2), 0
+    whole = means.shape[2]
+    size = scatter.shape[2]
+    panel = panel_size(TILE_ROWS)
+    queue = pointer_at(pointer(scratch), np.int64)
+    tile = aligned(pointer(scratch) + 2)
+    filled = 0
     queue[0] = queue[1] = 0  # nothing to fetch
     for c in range(len(slots)):
-        slot, weight = slots[c], their_counts[c, 0]
+        slot = slots[c]
+        weight = their_counts[c, 0]
         group = pointer(scatter) + (0 if mode == POOLED else slot * 2 * size)
         if mode != POOLED or c == 0:
             theirs = pointer(their_scatter) + c * 2 * size
             for j in range(0, size, LANES):
-                high, low = load(theirs + j, 1), load(theirs + size + j, 1)
+                high = load(theirs + j, 1)
+                low = load(theirs + size + j, 1)
                 _add_exactly(group + j, group + size + j, high, low)
 
-        weight_low, rows, squares = their_counts[c, 1], their_counts[c, 2], their_counts[c, 3]
+        weight_low = their_counts[c, 1]
+        rows = their_counts[c, 2]
+        squares = their_counts[c, 3]
         held = _join_count(pointer(counts) + 4 * slot, weight, weight_low, rows, squares)
-        mean, theirs = pointer(means) + slot * 2 * whole, pointer(their_means) + c * 2 * whole
+        mean = pointer(means) + slot * 2 * whole
+        theirs = pointer(their_means) + c * 2 * whole
         for j in range(0, whole, LANES):
-            high, low = load(theirs + j, 1), load(theirs + whole + j, 1)
+            high = load(theirs + j, 1)
+            low = load(theirs + whole + j, 1)
             joint = _join_mean(mean + j, mean + whole + j, held, high, low, weight)
             if mode == DIAGONAL:
                 _add_exactly(group + j, group + size + j, joint * joint, splat(0.0, 1))

@@ -62,23 +62,27 @@ def _product(sums: Pack, panel: Pointer, y: Pointer, start: int, stop: int) -> P
 
 @routine
 def _linear(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
-    width, classes = form.width, form.classes
+    width = form.width
+    classes = form.classes
     share = -(-lines // (-(-classes // PANEL) * max(1, -(-width // _DEPTH))))
     for k in range(padded(classes)):
         store(q + k * STRIP, splat(floats_at(form.constants)[k], REGISTERS))
     for start in range(0, width, _DEPTH):
         for k in range(0, classes, PANEL):
             fetch(queue, share)
-            panel, sums = floats_at(form.matrix) + k * width, load(q + k * STRIP, _SUMS)
+            panel = floats_at(form.matrix) + k * width
+            sums = load(q + k * STRIP, _SUMS)
             store(q + k * STRIP, _product(sums, panel, y, start, min(start + _DEPTH, width)))
 
 
 @routine
 def _diagonal(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
-    width, share = form.width, -(-lines // -(-form.classes // 2))
+    width = form.width
+    share = -(-lines // -(-form.classes // 2))
     for k in range(0, form.classes, 2):
         fetch(queue, share)
-        scales, shifts = floats_at(form.scales) + k * width, floats_at(form.shifts) + k * width
+        scales = floats_at(form.scales) + k * width
+        shifts = floats_at(form.shifts) + k * width
         first = second = splat(0.0, REGISTERS)
         for j in range(width):
             values = load(y + j * STRIP, REGISTERS)
@@ -99,10 +103,13 @@ def _whiten(form: Form, y: Pointer, z: Pointer) -> None:
 
 @routine
 def _per_class(form: Form, y: Pointer, z: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
-    width, panel, share = form.width, floats_at(form.matrix), -(-lines // form.classes)
+    width = form.width
+    panel = floats_at(form.matrix)
+    share = -(-lines // form.classes)
     for k in range(form.classes):
         fetch(queue, share)
-        shifts, distance = floats_at(form.shifts) + k * width, splat(0.0, REGISTERS)
+        shifts = floats_at(form.shifts) + k * width
+        distance = splat(0.0, REGISTERS)
         for i in range(0, width, PANEL):
             stop = min(i + PANEL, width)
             for j in range(i, stop):
@@ -134,7 +141,8 @@ def _add_levels(
 @routine
 def normalise(form: Form, output: int, q: Pointer, best: Pointer) -> None:
     """Turn q into the output in place, and leave each row's most probable class in `best`."""
-    classes, top = form.classes, splat(-np.inf, REGISTERS)
+    classes = form.classes
+    top = splat(-np.inf, REGISTERS)
     winner = splat(0.0, REGISTERS)
     for k in range(classes):
         deviance = load(q + k * STRIP, REGISTERS) + floats_at(form.normalisers)[k]
@@ -150,7 +158,8 @@ def normalise(form: Form, output: int, q: Pointer, best: Pointer) -> None:
     others = splat(0.0, REGISTERS)
     for k in range(classes):
         below = load(q + k * STRIP, REGISTERS) - top
-        ratio, gap = exp(below), winner - float(k)
+        ratio = exp(below)
+        gap = winner - float(k)
         others += if_less(0.0, gap * gap, ratio, 0.0)
         store(q + k * STRIP, ratio if output == PROBA else below)
     if output == PROBA:
@@ -216,16 +225,22 @@ def score(
     scored: it is out of range, or it is incomplete and the form isn't ready for that.
     """
     form = forms[0]
-    width, classes, whole = form.width, form.classes, padded(form.width)
+    width = form.width
+    classes = form.classes
+    whole = padded(form.width)
     queue = pointer_at(pointer(scratch), np.int64)
     best = aligned(pointer(scratch) + queue_size(width))
-    flags, q = best + STRIP, best + 2 * STRIP
+    flags = best + STRIP
+    q = best + 2 * STRIP
     y = q + padded(classes) * STRIP
-    z, spare = y + whole * STRIP, y + 2 * whole * STRIP
-    missing, work = pointer_at(spare, np.int64), spare + (BAND_SIZE + whole * STRIP)
+    z = y + whole * STRIP
+    spare = y + 2 * whole * STRIP
+    missing = pointer_at(spare, np.int64)
+    work = spare + (BAND_SIZE + whole * STRIP)
     columns = 0 if output == BEST else 1 if output == LOG_DENSITY else classes
     # Memory serves separate columns well only in long stretches.
-    span, lines = STRIP * (1 if lies_by_rows(layout) else max(1, 1024 // max(width, 32))), 0
+    span = STRIP * (1 if lies_by_rows(layout) else max(1, 1024 // max(width, 32)))
+    lines = 0
 
     for start in range(0, count, STRIP):
         rows = min(STRIP, count - start)

@@ -28,8 +28,11 @@ WIDE = "+avx512f" in (
     else numba.config.CPU_FEATURES
 )
 
-_DOUBLE, _INT, _LONG = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
-_REGISTER, _BITS = ir.VectorType(_DOUBLE, LANES), ir.VectorType(_LONG, LANES)
+_DOUBLE = ir.DoubleType()
+_INT = ir.IntType(32)
+_LONG = ir.IntType(64)
+_REGISTER = ir.VectorType(_DOUBLE, LANES)
+_BITS = ir.VectorType(_LONG, LANES)
 
 
 class _PackType(types.Type):
@@ -181,7 +184,8 @@ def load_first(_: Any, start: Any, count: Any) -> Typed:
     """One register that holds `count` values, then zeros. Memory past them is not touched."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place, mask = _register_at(builder, values[0], _LONG(0)), _first_lanes(builder, values[1])
+        place = _register_at(builder, values[0], _LONG(0))
+        mask = _first_lanes(builder, values[1])
         name = "llvm.masked.load.v8f64.p0"
         register = _call(builder, name, _REGISTER, place, _INT(1), mask, _REGISTER(None))
         return _join(builder, [register])
@@ -194,7 +198,8 @@ def store_first(_: Any, start: Any, pack: Any, count: Any) -> Typed:
     """The first `count` lanes of one register to memory."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        place, mask = _register_at(builder, values[0], _LONG(0)), _first_lanes(builder, values[2])
+        place = _register_at(builder, values[0], _LONG(0))
+        mask = _first_lanes(builder, values[2])
         [register] = _split(builder, values[1])
         _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), register, place, _INT(1), mask)
 
@@ -299,7 +304,8 @@ def outer_add(_: Any, sums: Any, scalars: Any, pack: Any) -> Typed:
     """Add scalars[i]·pack to the i-th pack-sized part of `sums`: one step of a matrix product."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors, results = _split(builder, values[2]), []
+        factors = _split(builder, values[2])
+        results = []
         for i, total in enumerate(_split(builder, values[0])):
             part, register = divmod(i, pack.registers)
             scalar = _broadcast(builder, builder.load(builder.gep(values[1], [_LONG(part)])))

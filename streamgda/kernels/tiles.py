@@ -130,7 +130,8 @@ def transpose(
 ) -> None:
     """out[j·out_step + i] = source[i·source_step + j], for i < lines and j < length."""
     for i in range(0, lines, LANES):
-        first, last = source + i * source_step, min(LANES, lines - i) - 1
+        first = source + i * source_step
+        last = min(LANES, lines - i) - 1
         band = (
             first, first + min(1, last) * source_step,
             first + min(2, last) * source_step, first + min(3, last) * source_step,
@@ -173,17 +174,21 @@ def read_rows(
 
     If need be they are copied to `spare`, which holds BAND_SIZE + count·copied_step(width) values.
     """
-    row_step, column_step = layout[0, ROW_STEP], layout[0, COLUMN_STEP]
+    row_step = layout[0, ROW_STEP]
+    column_step = layout[0, COLUMN_STEP]
     address = layout[0, ADDRESS] + start * row_step
     if layout[0, TYPE] == FLOAT64 and column_step == 8 and row_step % 8 == 0:
         return pointer_at(address, np.float64), row_step // 8
-    band, rows = spare, spare + BAND_SIZE
+    band = spare
+    rows = spare + BAND_SIZE
     step = width
     if not lies_by_rows(layout):
         step = copied_step(width)
         for i in range(0, count, _BAND):
             for j in range(0, width, LANES):
-                first, height, last = start + i, min(_BAND, count - i), width - 1
+                first = start + i
+                height = min(_BAND, count - i)
+                last = width - 1
                 lines = (
                     _column(layout, j, first, height, band),
                     _column(layout, min(j + 1, last), first, height, band + _BAND),

@@ -11,7 +11,9 @@ from streamgda.core.model import Model
 from streamgda.kernels.moments import Floats
 from streamgda.report.style import PLAIN, class_colours, open_frame, shortened
 
-_RESOLUTION, _MOST_NAMES, _FEW_ELLIPSES = 400, 30, 6
+_RESOLUTION = 400
+_MOST_NAMES = 30
+_FEW_ELLIPSES = 6
 
 
 class _View(NamedTuple):
@@ -27,7 +29,8 @@ class _View(NamedTuple):
         if not model.family.is_shared:
             shrinkage = 1 if model.family.is_diagonal else model.settings.shrinkage
             shared = Model.quietly(model.stats, priors=model.priors, shrinkage=shrinkage)
-        axes, ratios = shared.scalings[:, :2], shared.fisher.ratios
+        axes = shared.scalings[:, :2]
+        ratios = shared.fisher.ratios
         roots = [axes.T @ model.root(group) for group in range(len(model.solved.factors))]
         covariances = np.array([root @ root.T for root in roots]) + 1e-12 * np.eye(axes.shape[1])
         means = (model.solved.means - shared.fisher.origin) @ axes
@@ -35,7 +38,8 @@ class _View(NamedTuple):
         return cls(means, np.broadcast_to(covariances, shape), ratios / (ratios.sum() or 1))
 
     def log_density(self, k: int, points: Floats) -> Floats:
-        offsets, covariance = points - self.means[k], 2 * np.pi * self.covariances[k]
+        offsets = points - self.means[k]
+        covariance = 2 * np.pi * self.covariances[k]
         distances = np.sum(offsets @ np.linalg.inv(self.covariances[k]) * offsets, axis=-1)
         return -(distances + np.linalg.slogdet(covariance)[1]) / 2
 
@@ -65,7 +69,8 @@ def _decisions(model: Model, view: _View, points: Floats) -> NDArray[np.intp]:
 
 def _name_classes(model: Model, ax: Axes, places: Floats, colours: Floats) -> None:
     """Name the likeliest classes first, passing over names that would overlap."""
-    names, many = model.vocabulary.to_text(), len(places) > _MOST_NAMES
+    names = model.vocabulary.to_text()
+    many = len(places) > _MOST_NAMES
     fractions = (ax.transData + ax.transAxes.inverted()).transform(places)
     taken: list[tuple[Floats, float]] = []
     for k in np.argsort(-model.priors, kind="stable"):
@@ -102,7 +107,9 @@ def _draw_ellipses(view: _View, ax: Axes, colours: Floats) -> None:
     many = len(colours) > _MOST_NAMES
     outermost = np.argsort(-np.square(view.means).sum(axis=1))[:_FEW_ELLIPSES]
     for k in outermost if many else range(len(colours)):
-        mean, covariance, colour = view.means[k], view.covariances[k], colours[k]
+        mean = view.means[k]
+        covariance = view.covariances[k]
+        colour = colours[k]
         variances, vectors = np.linalg.eigh(covariance)
         angle = np.degrees(np.arctan2(vectors[1, 0], vectors[0, 0]))
         for mass, width in ((0.5, 0.8),) if many else ((0.5, 1.6), (0.9, 0.6)):
@@ -115,7 +122,8 @@ def _draw_ellipses(view: _View, ax: Axes, colours: Floats) -> None:
 
 def plot_classes(model: Model, ax: Axes) -> Axes:
     """Classes as ellipses, or with one coordinate as curves, over the decision regions."""
-    view, colours = _View.of(model), class_colours(len(model.classes))
+    view = _View.of(model)
+    colours = class_colours(len(model.classes))
     if not (dimensions := view.means.shape[1]):
         ax.set_axis_off()
         ax.text(0.5, 0.5, "No Gaussian feature tells two classes apart.", ha="center")
@@ -128,7 +136,8 @@ def plot_classes(model: Model, ax: Axes) -> Axes:
         extent = (low[0], high[0], 0, 1.15 * places[:, 1].max())
     else:
         _draw_ellipses(view, ax, colours)
-        places, extent = view.means, (low[0], high[0], low[1], high[1])
+        places = view.means
+        extent = (low[0], high[0], low[1], high[1])
     ax.imshow(
         0.84 + 0.16 * colours[regions], extent=extent, origin="lower", aspect="auto", zorder=0
     )

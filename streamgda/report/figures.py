@@ -7,12 +7,13 @@ from matplotlib.ticker import EngFormatter
 
 from streamgda.core.metrics import ratio
 from streamgda.core.model import Model
-from streamgda.formats.labels import to_text
+from streamgda.data.labels import to_text
 from streamgda.jobs.evaluate import Evaluation
 from streamgda.kernels.moments import Floats
 from streamgda.report.style import INK, PLAIN, open_frame, shortened
 
-_MOST_TICKS, _MOST_NUMBERS = 25, 12
+_MOST_TICKS = 25
+_MOST_NUMBERS = 12
 
 
 def _association(counts: Floats) -> float:
@@ -24,7 +25,8 @@ def _association(counts: Floats) -> float:
 def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
     """The features with the largest share of their variance between the classes."""
     stats = model.stats
-    shares, means = stats.counts / stats.counts.sum(), stats.means - model.centre
+    shares = stats.counts / stats.counts.sum()
+    means = stats.means - model.centre
     between = shares @ np.square(means - shares @ means)
     strengths = [*ratio(between, between + stats.variances())]
     strengths += [max(_association(table.counts), 0) for table in model.categories]
@@ -43,11 +45,13 @@ def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
 
 def plot_confusion(evaluation: Evaluation, ax: Axes) -> Axes:
     """Each true class's rows, as shares, by predicted class."""
-    counts, names = evaluation.confusion, [shortened(to_text(k), 16) for k in evaluation.classes]
+    counts = evaluation.confusion
+    names = [shortened(to_text(k), 16) for k in evaluation.classes]
     shares = ratio(counts, np.broadcast_to(evaluation.support[:, None], counts.shape))
     image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
     ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
-    shown, size = [names[k] for k in ticks], 9 if len(names) <= _MOST_NUMBERS else 7
+    shown = [names[k] for k in ticks]
+    size = 9 if len(names) <= _MOST_NUMBERS else 7
     ax.set_xticks(ticks, shown, rotation=45, ha="right", rotation_mode="anchor", size=size, **PLAIN)
     ax.set_yticks(ticks, shown, size=size, **PLAIN)
     ax.set(xlabel="predicted", ylabel="true")
@@ -55,7 +59,8 @@ def plot_confusion(evaluation: Evaluation, ax: Axes) -> Axes:
         ax.figure.colorbar(image, ax=ax, shrink=0.7, label="share of the true class")
         return ax
     for i, j in zip(*np.nonzero(counts), strict=True):
-        colour, count = "white" if shares[i, j] > 0.35 else "black", counts[i, j]
+        colour = "white" if shares[i, j] > 0.35 else "black"
+        count = counts[i, j]
         short = count < 1e4 or len(names) <= 4
         number = f"{count:,.0f}" if short else EngFormatter(places=0, sep="")(count)
         ax.text(j, i, number, ha="center", va="center", color=colour, size=min(10, 80 / len(names)))

@@ -60,7 +60,8 @@ def _details(title: str, text: str) -> str:
 def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
     """The classes, the features that matter, what was left out, and any evaluation."""
     facts = model.describe()
-    heading, bars = escape(summary.heading(facts)), min(len(model.inputs.names), 15)
+    heading = escape(summary.heading(facts))
+    bars = min(len(model.inputs.names), 15)
     parts = [
         _HEAD,
         f"<title>{heading}</title><h1>{heading}</h1><h2>The classes</h2>",

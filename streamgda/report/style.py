@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from streamgda.formats.text import printable
 from streamgda.kernels.moments import Floats
+from streamgda.text import printable
 
 INK = "#2f6690"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # Names from data stay text.

@@ -78,7 +78,8 @@ class Output:
 
     def check(self) -> None:
         """Refuse a place where no such file can go, or where it would replace other data."""
-        place, found = self.place, self.place.info()
+        place = self.place
+        found = self.place.info()
         if found.type not in (fs.FileType.File, fs.FileType.NotFound):
             raise InputError(f"{place} is a folder or a device. Name a file to write.")
         if place.is_local and not os.path.isdir(place.parent.path):

@@ -20,7 +20,9 @@ from streamgda.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str] | fs.SubTreeFileSystem
 PATH_TYPES = (str, os.PathLike, fs.SubTreeFileSystem)
 
-PARQUET, GDA = "Parquet", ".gda"
+PARQUET = "Parquet"
+GDA = ".gda"
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 MAGIC = {PARQUET: b"PAR1", GDA: b"\x89GDA\r\n\x1a\n"}
 
 # Only `?key=value` starts a URI's options. Any other question mark belongs to a glob.
@@ -133,10 +135,12 @@ class Place:
 
     def ancestors(self) -> Iterator["Place"]:
         """The folders above, nearest first."""
-        below, folder = self, self.parent
+        below = self
+        folder = self.parent
         while folder.path not in ("", below.path):
             yield folder
-            below, folder = folder, folder.parent
+            below = folder
+            folder = folder.parent
 
     def holds(self, other: "Place") -> bool:
         """Whether `other` is this place, or lies below it."""

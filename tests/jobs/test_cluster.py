@@ -14,11 +14,11 @@ from distributed import Client, LocalCluster
 import streamgda as sg
 from streamgda.core.rows import Recipe
 from streamgda.core.stats import gather
-from streamgda.formats.features import Inputs
-from streamgda.formats.source import Sizes
+from streamgda.features.feature_map import Inputs
 from streamgda.jobs.engine import Engine
 from streamgda.jobs.plan import find_inputs
-from streamgda.jobs.sources import open_source
+from streamgda.sources.opening import open_source
+from streamgda.sources.source import Sizes
 from tests import oracle
 from tests.helpers import (
     assert_close,

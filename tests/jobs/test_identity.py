@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pyarrow import fs
 
 import streamgda as sg
-from streamgda.formats.regions import TESTS, Region
+from streamgda.data.regions import TESTS, Region
 from tests.helpers import assert_same_stats, blobs, proba_of, read_gda, run, table_of, write
 
 X, y = blobs(1000, 3)

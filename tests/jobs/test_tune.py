@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 import streamgda as sg
-from streamgda.formats.batch import Batch
+from streamgda.data.batch import Batch
 from streamgda.jobs.folds import Dealer
 from tests import oracle
 from tests.helpers import assert_close, assert_same_stats, blobs, proba_of, table_of, write

@@ -18,7 +18,8 @@ from pyarrow import fs
 
 import streamgda as sg
 from streamgda.cli.commands import streamgda
-from streamgda.parquet import parts, writing
+from streamgda.storage import parts
+from streamgda.storage import scores as writing
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import Place
 from tests.helpers import table_of, write

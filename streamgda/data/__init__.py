@@ -1,0 +1,1 @@
+"""Rows in memory: batches, their columns as numbers or labels, and filters on them."""

@@ -1,0 +1,1 @@
+"""The feature map: which columns are inputs, and how they become numbers."""

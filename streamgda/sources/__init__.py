@@ -1,0 +1,1 @@
+"""Where rows come from: memory, streams, and files of each format."""

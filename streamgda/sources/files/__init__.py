@@ -1,0 +1,1 @@
+"""What files of any format share: finding them, partitions, copies and schemas."""

@@ -1,0 +1,1 @@
+"""The Parquet format: its footers, and reading its row groups in bounded memory."""

@@ -1,0 +1,1 @@
+"""The .gda file: its container, its header, and the migration of older versions."""
