@@ -1,4 +1,4 @@
-"""Inputs that nothing was tuned for, each beside the tuned case, by cost per value.
+"""FeatureMap that nothing was tuned for, each beside the tuned case, by cost per value.
 
 A value is a number read or written: for scoring, the features and the classes of each row.
 """

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -13,10 +12,11 @@ from distributed import Client, LocalCluster
 import streamgda as sg
 from bench import data
 from bench.results import US
-from streamgda.core.stats import gather
-from streamgda.jobs.engine import Engine
-from streamgda.jobs.plan import Labelled
-from streamgda.sources.source import Sizes
+from streamgda.data.roles import GivenRoles
+from streamgda.engine.engine import Engine
+from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.plan import Plan
+from streamgda.sources.source import Request, Sizes
 
 SECTION = "Dask, 2 workers"
 THREADS, DATAFRAME = "2 local threads", "dask.dataframe mean and variance"
@@ -80,10 +80,11 @@ def test_many_splits(measure, client, request, tmp_path):
         os.link(tmp_path / "0", tmp_path / str(copy))
 
     def scan():
-        labelled = Labelled.open(tmp_path, "label", copies="count")
-        recipe = labelled.recipe(labelled.choose()[0])
-        work, engine = partial(gather, "class", recipe), Engine(labelled.source, client=client)
-        return engine.total("", work, recipe.columns, Sizes(1, 1))
+        options = {"filters": None, "missing": "error", "copies": "count"}
+        plan = Plan.open(tmp_path, GivenRoles("label"), ColumnChoice(), **options)
+        gather = plan.gather(plan.choose()[0], "class")
+        one_row_each = Request(gather.reader.columns, Sizes(1, 1))
+        return Engine(plan.source, client=client).reduce(gather, one_row_each)
 
     assert measure("Dask, overhead", f"{splits:,} one-row splits", US, scan).rows == splits
     seconds = measure.best()

@@ -3,15 +3,17 @@
 Data flows one way: source → batches → `Stats` → `Model` → scores.
 """
 
-from streamgda.core.model import Model
-from streamgda.core.stats import Stats
-from streamgda.core.stepwise import select_features
 from streamgda.errors import InputError, SeparationWarning
-from streamgda.jobs.evaluate import Evaluation, evaluate
+from streamgda.jobs.evaluate import evaluate
+from streamgda.jobs.evaluation import Evaluation
+from streamgda.jobs.fit import fit
 from streamgda.jobs.leave_one_out import leave_one_out
-from streamgda.jobs.scan import fit, scan
+from streamgda.jobs.scan import scan
 from streamgda.jobs.score import score, score_batches
+from streamgda.jobs.select_features import select_features
 from streamgda.jobs.tune import Tuning, tune
+from streamgda.model.model import Model
+from streamgda.stats.stats import Stats
 
 __version__ = "2.0.0.dev0"
 

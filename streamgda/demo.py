@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from streamgda.core.model import Model
-from streamgda.core.stats import Stats
 from streamgda.data import arrow
-from streamgda.jobs.scan import fit, scan
+from streamgda.jobs.fit import fit
+from streamgda.jobs.scan import scan
 from streamgda.jobs.score import score
-from streamgda.kernels.moments import Floats
+from streamgda.kernels.arrays import Floats
+from streamgda.model.model import Model
+from streamgda.stats.stats import Stats
+
+Result = TypeVar("Result")
 
 _FEATURES = [f"f{j}" for j in range(16)]
 _CHUNK_ROWS = 1 << 18
@@ -71,14 +74,15 @@ def _distance_from_batch(stats: Stats, world: _World, rows: int, seed: int) -> f
 
 
 def _accuracy(scores: Path) -> float:
-    right = total = 0
+    right = 0
+    total = 0
     for batch in pq.ParquetFile(scores).iter_batches(columns=["label", "prediction"]):
         right += pc.equal(*batch.columns).true_count
         total += len(batch)
     return right / total
 
 
-def _timed(job: Callable[[], Any]) -> tuple[Any, float]:
+def _timed(job: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return job(), time.perf_counter() - start
 
@@ -87,7 +91,7 @@ def _rate(rows: int, seconds: float) -> str:
     return f"{seconds:.3f} s, {rows / seconds / 1e6:.1f} million rows a second"
 
 
-def run(rows: int, say: Callable[[str], object], progress: bool = False) -> dict[str, Any]:
+def run(rows: int, say: Callable[[str], object], progress: bool = False) -> dict[str, float]:
     """Fit `rows` generated rows, and score half as many others. Returns the figures."""
     world = _World()
     test_rows = rows // 2

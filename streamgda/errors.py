@@ -1,8 +1,8 @@
 """What the library raises and warns."""
 
-import difflib
 import functools
-from collections.abc import Callable, Collection, Iterable
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
 from typing import TypeVar, cast
 
@@ -22,17 +22,6 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [repr(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
-
-
-def no_such_column(name: str, known: Collection[str], place: str) -> InputError:
-    """The error for an unknown name, with the nearest known one."""
-    known = [column for column in known if not column.startswith("\0")]
-    folded = {str(column).casefold().strip(): column for column in known}
-    near = difflib.get_close_matches(str(name).casefold().strip(), folded, n=1)
-    hint = (
-        f"Did you mean {folded[near[0]]!r}?" if near else f"It has {listing(known) or 'no names'}."
-    )
-    return InputError(f"{place} has no column {name!r}. {hint}")
 
 
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
@@ -55,16 +44,18 @@ def require_type(argument: str, value: object, kind: type) -> None:
         )
 
 
-def explaining_keywords(*known: str) -> Callable[[Function], Function]:
-    """Refuse a keyword that a job doesn't take, in the job's own name."""
+def explaining_keywords(hints: Mapping[str, str]) -> Callable[[Function], Function]:
+    """Refuse a keyword that a job doesn't take, with a hint or else with those that it does."""
 
     def decorate(job: Function) -> Function:
+        known = inspect.signature(job).parameters
+
         @functools.wraps(job)
         def checked(*arguments: object, **keywords: object) -> object:
-            for name in keywords.keys() - set(known):
-                raise InputError(
-                    f"{job.__name__} has no option {name!r}. It takes {listing(known, 30)}."
-                )
+            for name in keywords:
+                if name not in known:
+                    hint = hints.get(name, f"It takes {listing(known, most=30)}.")
+                    raise InputError(f"{job.__name__} has no option {name!r}. {hint}")
             return job(*arguments, **keywords)
 
         return cast(Function, checked)

@@ -1,9 +1,11 @@
-"""Plain-text tables."""
+"""Results as plain text, or as JSON."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import pyarrow as pa
+
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 
 
 def printable(text: str) -> str:
@@ -16,7 +18,7 @@ def count(value: float) -> int | float:
     return int(value) if float(value).is_integer() else value
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
@@ -26,7 +28,7 @@ def cell(value: Any) -> str:
     return f"{value:,}" if type(value) is int else printable(str(value))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], most: int = 50) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], most: int = 50) -> str:
     """The first column is set to the left, and the others to the right."""
     rows = list(rows)
     lines = [[cell(value) for value in row] for row in (header, *rows[:most])]
@@ -35,7 +37,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], most: int = 50) 
         "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
         for first, *rest in lines
     ]
-    return "\n".join(laid + [f"... and {len(rows) - most:,} more"] * (len(rows) > most))
+    if len(rows) > most:
+        laid.append(f"... and {len(rows) - most:,} more")
+    return "\n".join(laid)
 
 
 def arrow_table(rows: pa.Table, counts: Collection[str] = ()) -> str:

@@ -17,8 +17,8 @@ KILLER = """
 import json, os, random, signal, time
 from pathlib import Path
 import streamgda as sg
-from streamgda.jobs import checkpoint
-checkpoint._SHORTEST_INTERVAL = checkpoint._WORK_PER_SAVE = 0  # Save after every split.
+from streamgda.engine import checkpoints
+checkpoints._SHORTEST_INTERVAL = checkpoints._WORK_PER_SAVE = 0  # Save after every split.
 source, out = {source!r}, Path({out!r})
 {setup}
 

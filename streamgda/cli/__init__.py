@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import warnings
-from typing import Any
 
 import click
 from numba.core import event
@@ -23,12 +22,12 @@ class _CompilingNotice(event.Listener):
 
     said = False
 
-    def on_start(self, event: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         if not self.said:
             self.said = True
             click.echo("Compiling kernels for this machine. Later runs skip this.", err=True)
 
-    def on_end(self, event: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 

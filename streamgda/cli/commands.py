@@ -10,21 +10,25 @@ import click
 
 import streamgda as sg
 from streamgda import demo as demonstration
-from streamgda import export as exporting
 from streamgda import text
 from streamgda.cli import options as o
-from streamgda.core import archive
-from streamgda.core.model import DEFAULT_KINDS
-from streamgda.jobs.outputs import OUTPUTS
-from streamgda.jobs.tune import METRICS
+from streamgda.export.parameters import JSON_FILE, to_json
+from streamgda.export.sql import SQL_FILE, to_sql
+from streamgda.jobs import merge as merging
+from streamgda.jobs.held_out import METRICS
+from streamgda.jobs.scorer import OUTPUTS
+from streamgda.model import stored
+from streamgda.model.model import solution_of
 from streamgda.sources.guards import guard_paths
+from streamgda.sources.parquet.format import Parquet
 from streamgda.storage.gda.container import GDA_FILE
 from streamgda.storage.outputs import Output, OutputKind
-from streamgda.storage.paths import Place
+from streamgda.storage.paths import Location
 from streamgda.storage.scores import SCORES
+from streamgda.text import Json
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: Json) -> Json:
     """JSON has no infinity."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
@@ -33,7 +37,7 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _print(facts: Any, readable: str, as_json: bool) -> None:
+def _print(facts: Json, readable: str, as_json: bool) -> None:
     click.echo(json.dumps(_finite(facts), indent=2) if as_json else readable)
 
 
@@ -46,9 +50,9 @@ def _checked_output(
     sources: Sequence[str] = (),
 ) -> Output:
     """Refuse a bad destination before the work."""
-    output = Output(Place.of(path), kind, overwrite)
-    output.check_spares(map(Place.of, [*files, *o.option_files()]))
-    guard_paths([Place.of(source) for source in sources], output)
+    output = Output(Location.of(path), kind, overwrite)
+    output.check_spares(map(Location.of, [*files, *o.option_files()]))
+    guard_paths([Location.of(source) for source in sources], Parquet, output)
     output.check()
     return output
 
@@ -83,10 +87,10 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
     model = sg.fit(sources, **settings, **o.job_options(options))
     if output is not None:
         state = options["state"]
-        if state is not None and Place.of(state).identity == Place.of(output).identity:
-            model.save_with(model.stats.ledger, output, overwrite=False)  # A state needs its paths.
-        else:
-            model.save(output, overwrite=options["overwrite"])
+        is_state = state is not None and Location.of(state).identity == Location.of(output).identity
+        stored.write(
+            output, solution_of(model), overwrite=options["overwrite"], keep_paths=is_state
+        )
     _print(model.describe(), model.summary(), as_json)
 
 
@@ -101,12 +105,12 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
 @o.as_json
 def score(model: str, sources: Sequence[str], output: str, as_json: bool, **options: Any) -> None:
     """Write predictions and probabilities to Parquet."""
-    place = Place.of(output)
-    Output(place, SCORES).check_spares([Place.of(model)])
+    location = Location.of(output)
+    Output(location, SCORES).check_spares([Location.of(model)])
     rows = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
     _print(
-        {"rows": rows, "output": str(place)},
-        text.printable(f"Scored {rows:,} rows to {place}"),
+        {"rows": rows, "output": str(location)},
+        text.printable(f"Scored {rows:,} rows to {location}"),
         as_json,
     )
 
@@ -123,21 +127,6 @@ def show(model: str, select: int | None, as_json: bool) -> None:
     else:
         steps = sg.select_features(sg.Stats.load(model), select)
         _print(steps.to_pylist(), text.arrow_table(steps, ["df_between", "df_within"]), as_json)
-
-
-def _settings_by_class(contents: archive.Contents) -> dict[str, Any]:
-    """With priors and costs tied to names, since a merge may change the classes."""
-    if contents.model is None:
-        return {}
-    settings = dict(vars(contents.model.settings))
-    names = contents.vocabulary.to_text()
-    if isinstance(settings["priors"], list):
-        settings["priors"] = dict(zip(names, settings["priors"], strict=True))
-    if costs := settings["costs"]:
-        settings["costs"] = {}
-        for true, predicted, cost in costs.changes():
-            settings["costs"].setdefault(names[true], {})[names[predicted]] = cost
-    return settings
 
 
 @streamgda.command()
@@ -160,33 +149,15 @@ def merge(
 ) -> None:
     """Combine the statistics of models, or solve one anew, without reading any rows."""
     _checked_output(output, GDA_FILE, overwrite, files=[*models, *subtract])
-    if any(len({Place.of(p).identity for p in paths}) < len(paths) for paths in (models, subtract)):
-        raise sg.InputError(
-            "The inputs overlap: one is named twice, so its rows would count twice."
-        )
-    given = o.take_settings(options)
-    settings = dict[str, Any]()
-    total = sg.Stats()
-    for i, path in enumerate([*models, *subtract]):
-        contents = archive.read(path)
-        stats = sg.Stats.from_contents(contents)
-        stats = stats.select(features) if features else stats
-        if i >= len(models):
-            total -= stats
-            continue
-        total = stats if i == 0 else (total if decay is None else total.decay(decay)) + stats
-        for name, value in _settings_by_class(contents).items():
-            if name not in given and settings.setdefault(name, value) != value:
-                flag = "--" + name.replace("_", "-")
-                raise sg.InputError(f"The models differ in {name}. Choose it with {flag}.")
-    if "kind" in given:  # A new kind names a new corner.
-        settings.update(pooling=None, shrinkage=None, n_components=None)
-    model = sg.Model(total, **{"kind": DEFAULT_KINDS[total.scatter], **settings, **given})
+    settings = o.take_settings(options)
+    model = merging.merge(
+        models, subtract=subtract, decay=decay, features=features, settings=settings
+    )
     model.save(output, overwrite=overwrite)
     _print(model.describe(), model.summary(), as_json)
 
 
-def _evaluation(model: sg.Model, sources: Sequence[str], options: dict[str, Any]) -> sg.Evaluation:
+def _evaluation(model: sg.Model, sources: Sequence[str], options: o.Options) -> sg.Evaluation:
     label = options.pop("label") or model.stats.ledger.label
     return sg.evaluate(model, sources, label, **o.job_options(options))
 
@@ -245,7 +216,7 @@ def report(
     loaded = sg.Model.load(model)
     evaluation = _evaluation(loaded, sources, options) if sources else None
     page.write_text(to_html(loaded, evaluation))
-    click.echo(text.printable(f"Wrote {page.place}"))
+    click.echo(text.printable(f"Wrote {page.location}"))
 
 
 @streamgda.command()
@@ -266,10 +237,10 @@ def export(
 ) -> None:
     """Write a model as JSON parameters, or as a SQL query."""
     as_sql = form == "sql" if form else (output or "").lower().endswith("sql")
-    kind = exporting.SQL_FILE if as_sql else exporting.JSON_FILE
+    kind = SQL_FILE if as_sql else JSON_FILE
     file = None if output is None else _checked_output(output, kind, overwrite, files=[model])
     loaded = sg.Model.load(model)
-    exported = exporting.to_sql(loaded, table, keep) if as_sql else exporting.to_json(loaded)
+    exported = to_sql(loaded, table, keep) if as_sql else to_json(loaded)
     if file:
         file.write_text(exported + "\n")
     elif sys.stdout.isatty():

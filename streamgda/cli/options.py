@@ -7,18 +7,22 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from streamgda.core.moments import MODES
-from streamgda.core.settings import CORNERS, Settings
 from streamgda.errors import InputError
-from streamgda.sources.files.fingerprints import COPIES
+from streamgda.model.settings import CORNERS, SETTING_NAMES
+from streamgda.sources.files.copies import COPIES
+from streamgda.stats.moments import MODES
+from streamgda.stats.rows import MISSING_RULES
+from streamgda.text import Json
 
-Decorator = Callable[[Any], Any]
+Command = Callable[..., object]
+Decorator = Callable[[Command], Command]
+Options = dict[str, Any]  # as click has parsed them
+Given = TypeVar("Given")
 
 _QUOTED = r""""(?:[^"]|"")*"|'(?:[^']|'')*'"""
 _FILTER = re.compile(
@@ -29,7 +33,7 @@ _SECOND_TEST = re.compile(r"[<>]|\s(and|or|&+|\|+)\s.*(=|\sin\s)", re.IGNORECASE
 
 
 def _together(*options: Decorator) -> Decorator:
-    def decorate(command: Any) -> Any:
+    def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
         return command
@@ -37,10 +41,12 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def _parsed(parse: Callable[[Any], Any]) -> Callable[..., Any]:
+def _parsed(
+    parse: Callable[[Given], object],
+) -> Callable[[click.Context, click.Parameter, Given], object]:
     """A callback that converts an option if it was given."""
 
-    def callback(context: click.Context, option: click.Parameter, value: Any) -> Any:
+    def callback(context: click.Context, option: click.Parameter, value: Given) -> object:
         try:
             return None if value in (None, ()) else parse(value)
         except (ValueError, OSError, RecursionError) as error:
@@ -86,7 +92,7 @@ def _filters(texts: tuple[str, ...]) -> list[tuple[str, str, str | list[str]]]:
     return [_filter(text) for text in texts]
 
 
-def _json(text: str) -> Any:
+def _json(text: str) -> Json:
     """Given in place, or in a file."""
     if text.lstrip().startswith(("[", "{")):
         return json.loads(text)
@@ -99,9 +105,11 @@ def option_files() -> list[str]:
     return click.get_current_context().meta.setdefault("streamgda.option_files", [])
 
 
-def _priors(text: str) -> Any:
-    if text == "uniform" or text.startswith(("[", "{")):
-        return text if text == "uniform" else json.loads(text)
+def _priors(text: str) -> Json:
+    if text == "uniform":
+        return text
+    if text.startswith(("[", "{")):
+        return json.loads(text)
     if "=" not in text:
         return [float(item) for item in text.split(",")]
     pairs = (item.rpartition("=") for item in text.split(","))
@@ -125,7 +133,9 @@ def names(*flags: str, help: str) -> Decorator:
 
 
 def label(required: bool = True) -> Decorator:
-    help = "The class of each row." + " By default, the model's." * (not required)
+    help = (
+        "The class of each row." if required else "The class of each row. By default, the model's."
+    )
     return click.option("--label", required=required, metavar="COLUMN", help=help)
 
 
@@ -175,7 +185,7 @@ columns = _together(
     weights,
     click.option(
         "--missing",
-        type=click.Choice(["error", "drop"]),
+        type=click.Choice(MISSING_RULES),
         default="error",
         help="Refuse incomplete rows, or skip and count them.",
     ),
@@ -210,9 +220,9 @@ grid = click.option(
 )
 
 
-def take_settings(options: dict[str, Any]) -> dict[str, Any]:
+def take_settings(options: Options) -> Options:
     """Remove the model's options, and return those that were given."""
-    taken = {field.name: options.pop(field.name) for field in fields(Settings)}
+    taken = {name: options.pop(name) for name in SETTING_NAMES}
     return {name: value for name, value in taken.items() if value is not None}
 
 
@@ -226,7 +236,7 @@ def needing(extra: str) -> Iterator[None]:
         ) from error
 
 
-def job_options(options: dict[str, Any]) -> dict[str, Any]:
+def job_options(options: Options) -> Options:
     """The library's options. A client stays connected until the command ends."""
     options = {**options, "progress": sys.stderr.isatty()}
     if scheduler := options.pop("scheduler"):

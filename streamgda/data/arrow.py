@@ -5,18 +5,17 @@ pyarrow's own conversions import pandas, which takes longer than fitting a small
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from streamgda.kernels.arrays import Array, Mask
 from streamgda.kernels.tiles import TYPES
 
 # Types whose buffer is a NumPy array as it stands.
-NUMPY_TYPES: dict[pa.DataType, np.dtype[Any]] = {
+NUMPY_TYPES: dict[pa.DataType, np.dtype[np.generic]] = {
     pa.from_numpy_dtype(dtype): dtype for dtype in (*TYPES, np.dtype(np.float16))
 }
 
@@ -72,12 +71,12 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return None
 
 
-def _bits(buffer: pa.Buffer, start: int, count: int) -> NDArray[np.bool_]:
+def _bits(buffer: pa.Buffer, start: int, count: int) -> Mask:
     packed = np.frombuffer(buffer, np.uint8)[start // 8 : (start + count + 7) // 8]
     return np.unpackbits(packed, bitorder="little")[start % 8 :][:count].view(bool)
 
 
-def validity(array: pa.Array) -> NDArray[np.bool_] | None:
+def validity(array: pa.Array) -> Mask | None:
     """Which values aren't null, or None if all of them."""
     if not array.null_count:
         return None
@@ -85,7 +84,7 @@ def validity(array: pa.Array) -> NDArray[np.bool_] | None:
     return np.zeros(len(array), bool) if bitmap is None else _bits(bitmap, array.offset, len(array))
 
 
-def view(array: pa.Array) -> NDArray[Any]:
+def view(array: pa.Array) -> Array:
     """The values of a numeric or boolean array, arbitrary where they are null."""
     dtype = NUMPY_TYPES.get(array.type)
     if not len(array):
@@ -95,7 +94,7 @@ def view(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
-def wrap(values: NDArray[Any]) -> pa.Array:
+def wrap(values: Array) -> pa.Array:
     """A numeric or boolean vector as an Arrow array, sharing its memory where it can."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
     buffer = pa.py_buffer(np.ascontiguousarray(data))

@@ -3,13 +3,13 @@
 import hashlib
 import math
 import pickle
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import product
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 from uuid import UUID
 
 import numpy as np
@@ -18,24 +18,27 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamgda.data import arrow, spelling
-from streamgda.data.batch import Batch, Types
+from streamgda.data.batch import Batch
+from streamgda.data.columns import ColumnKey, Types, names_in, no_such_column
 from streamgda.data.regions import TESTS, Region
-from streamgda.errors import InputError, no_such_column, require_choice
+from streamgda.data.types import Filters, FilterTerm
+from streamgda.errors import InputError, require_choice
 
-_POSITION = "\0row"
 _UNFIT = (pa.ArrowException, ValueError, TypeError, IndexError, OverflowError)
+
+_Given: TypeAlias = Any  # a value of whatever type its column has, or a list of them
 
 
 class _Term(NamedTuple):
     column: str
     test: str
-    value: Any
+    value: _Given
 
 
 _Alternatives: TypeAlias = list[list[_Term]]
 
 
-def _from_text(texts: Sequence[str], kind: pa.DataType) -> list[Any]:
+def _from_text(texts: Sequence[str], kind: pa.DataType) -> list[_Given]:
     """Text as the column's type, so that a date or a number can come from a command line."""
     if kind == pa.string() or not texts:
         return list(texts)
@@ -54,7 +57,7 @@ def _from_text(texts: Sequence[str], kind: pa.DataType) -> list[Any]:
     raise ValueError(f"{texts[0]!r} is no value of the type {kind}")
 
 
-def _plain(value: Any, kind: pa.DataType) -> Any:
+def _plain(value: _Given, kind: pa.DataType) -> _Given:
     """A value that isn't text, as Python holds it."""
     if isinstance(value, np.generic):
         value = pa.array(np.array([value]))[0]
@@ -63,7 +66,7 @@ def _plain(value: Any, kind: pa.DataType) -> Any:
     return str(value) if kind == pa.string() and isinstance(value, date | UUID) else value
 
 
-def _typed(value: Any, kind: pa.DataType) -> Any:
+def _typed(value: _Given, kind: pa.DataType) -> _Given:
     is_set = isinstance(value, Collection) and not isinstance(value, str | bytes)
     values = list(value) if is_set else [value]
     typed = _from_text([str(item) for item in values if isinstance(item, str)], kind)
@@ -72,7 +75,7 @@ def _typed(value: Any, kind: pa.DataType) -> Any:
     return sorted(typed, key=repr) if is_set else typed[0]
 
 
-def _describe(value: Any) -> Any:
+def _describe(value: _Given) -> _Given:
     """As JSON."""
     if isinstance(value, list):
         return [_describe(item) for item in value]
@@ -89,11 +92,11 @@ def _describe(value: Any) -> Any:
     return float(value)
 
 
-def _given_terms(filters: Sequence[Any]) -> _Alternatives:
+def _given_terms(filters: Filters) -> _Alternatives:
     is_flat = isinstance(filters[0][0], str | Integral)
+    alternatives = cast(Sequence[Sequence[FilterTerm]], [filters] if is_flat else filters)
     return [
-        [_Term(str(column), test, value) for column, test, value in terms]
-        for terms in ([filters] if is_flat else filters)
+        [_Term(str(column), test, value) for column, test, value in terms] for terms in alternatives
     ]
 
 
@@ -110,7 +113,7 @@ def _typed_terms(given: _Alternatives, types: Types) -> _Alternatives:
     return [[typed(term) for term in terms] for terms in given]
 
 
-def _value_set(values: list[Any], kind: pa.DataType) -> pa.Array:
+def _value_set(values: list[_Given], kind: pa.DataType) -> pa.Array:
     if not values:  # An empty set has no type of its own.
         return pa.nulls(0, kind)
     if pa.types.is_floating(kind) and 0 in values:  # Arrow would tell the two zeros apart.
@@ -118,7 +121,7 @@ def _value_set(values: list[Any], kind: pa.DataType) -> pa.Array:
     return _literals(values, kind)
 
 
-def _literals(values: list[Any], kind: pa.DataType) -> pa.Array:
+def _literals(values: list[_Given], kind: pa.DataType) -> pa.Array:
     """In the column's type where Arrow's own guess would fail or lose digits."""
     nanoseconds = any(getattr(value, "nanosecond", 0) for value in values)
     if pa.types.is_timestamp(kind) and nanoseconds:
@@ -145,7 +148,7 @@ def _schema(columns: Collection[str], types: Types) -> pa.Schema:
 def _columns_in(expression: pc.Expression, types: Types) -> list[str]:
     """An expression doesn't list its columns, so try it without each that its text may name."""
     text = str(expression)
-    named = [name for name in types if name in text]
+    named = [name for name in names_in(types) if name in text]
     for name in list(named):
         others = [other for other in named if other != name]
         with suppress(*_UNFIT):
@@ -154,7 +157,7 @@ def _columns_in(expression: pc.Expression, types: Types) -> list[str]:
     return named
 
 
-def _readings(filters: Any, types: Types, spelt: Types) -> Iterator[Types]:
+def _readings(filters: Filters, types: Types, spelt: Mapping[str, pa.DataType]) -> Iterator[Types]:
     """The types to try: first with each text column as what it spells, and last as text."""
     if isinstance(filters, pc.Expression):
         named = [name for name in spelt if name in str(filters)]
@@ -172,7 +175,7 @@ def _is_shown_by_range(term: _Term, kind: pa.DataType) -> bool:
     return term.test != "not in" and not (term.test == "!=" and pa.types.is_floating(kind))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Filter:
     """A filter, checked against the columns that it reads."""
 
@@ -182,20 +185,18 @@ class Filter:
     alternatives: _Alternatives | None  # unless it was given as an expression
 
     @classmethod
-    def of(cls, filters: Any, types: Types, spelt: Types | None = None) -> "Filter | None":
+    def of(
+        cls, filters: Filters | None, types: Types, spelt: Mapping[str, pa.DataType] | None = None
+    ) -> "Filter | None":
         """`spelt` has the types that some text columns, such as a folder's key, spell."""
         if filters is None:
             return None
-        failures: list[Exception] = []
         try:
-            for reading in _readings(filters, types, spelt or {}):
-                try:
+            *guesses, as_stored = _readings(filters, types, spelt or {})
+            for reading in guesses:
+                with suppress(*_UNFIT):
                     return cls._bound(filters, reading, types)
-                except InputError:
-                    raise
-                except _UNFIT as error:
-                    failures.append(error)
-            raise failures[0]
+            return cls._bound(filters, as_stored, types)
         except InputError:
             raise
         except _UNFIT as error:
@@ -205,7 +206,7 @@ class Filter:
             ) from error
 
     @classmethod
-    def _bound(cls, filters: Any, reading: Types, stored: Types) -> "Filter":
+    def _bound(cls, filters: Filters, reading: Types, stored: Types) -> "Filter":
         if isinstance(filters, pc.Expression):
             schema = _schema(_columns_in(filters, reading), reading)
             text = str(filters)
@@ -225,8 +226,16 @@ class Filter:
         return bound
 
     @classmethod
-    def on_part(cls, filters: Any, types: Types, spelt: Types) -> "Filter | None":
+    def on_part(
+        cls,
+        filters: Filters | None,
+        keys: Mapping[str, pa.DataType],
+        spelt: Mapping[str, pa.DataType],
+    ) -> "Filter | None":
         """What the filters demand of just these columns, if that is known and is anything."""
+        if filters is None:
+            return None
+        types = dict[ColumnKey, pa.DataType](keys.items())
         with suppress(*_UNFIT):
             if isinstance(filters, pc.Expression):
                 return cls.of(filters, types, spelt)
@@ -254,6 +263,7 @@ class Filter:
     def apply(self, batch: Batch) -> Batch | None:
         """The rows that pass, if any do."""
         columns = {field.name: batch.arrow_column(field.name, field.type) for field in self.schema}
-        table = pa.table({**columns, _POSITION: arrow.wrap(np.arange(batch.rows))})
-        rows = arrow.view(table.filter(self.expression)[_POSITION].combine_chunks())
+        position = "row" + "_" * max(map(len, columns), default=0)  # longer than any other name
+        table = pa.table({**columns, position: arrow.wrap(np.arange(batch.rows))})
+        rows = arrow.view(table.filter(self.expression)[position].combine_chunks())
         return batch.take(np.sort(rows)) if len(rows) else None

@@ -3,31 +3,32 @@
 A label's *key* is a hashable Python value, the same whichever library held it, or None if missing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamgda.data import arrow
-from streamgda.data.batch import Batch, Column
+from streamgda.data.batch import Batch, Role
+from streamgda.data.columns import Column
+from streamgda.data.types import Label
 from streamgda.errors import InputError
-from streamgda.kernels.block import address
+from streamgda.kernels.arrays import Array, Codes, Mask
 from streamgda.kernels.factorize import factorize
 
 
 class Encoded(NamedTuple):
     """Row i has the label keys[codes[i]], and none if its code is -1. Every key occurs."""
 
-    keys: list[Any]
+    keys: list[Label]
     type: pa.DataType
-    codes: NDArray[np.int32]
+    codes: Codes
     unlabelled: int = 0
 
-    def only(self, wanted: NDArray[np.bool_]) -> "Encoded":
+    def only(self, wanted: Mask) -> "Encoded":
         """With the other rows coded -1, and without the keys that only they had."""
         present = np.zeros(len(self.keys) + 1, bool)
         present[self.codes[wanted]] = True
@@ -36,34 +37,20 @@ class Encoded(NamedTuple):
         return _tidied(keys, self.type, codes)._replace(unlabelled=self.unlabelled)
 
 
-def _tidied(keys: list[Any], kind: pa.DataType, codes: NDArray[np.int32]) -> Encoded:
+def _tidied(keys: Sequence[Label | None], kind: pa.DataType, codes: Codes) -> Encoded:
     """Merge equal keys, and code the missing ones -1."""
-    numbers: dict[Any, int] = {}
+    numbers: dict[Label, int] = {}
     renumbered = [
         -1 if key is None or key != key else numbers.setdefault(key, len(numbers))  # NaN, NaT
         for key in keys
     ]
     if len(numbers) == len(keys):
-        return Encoded(keys, kind, codes)
+        return Encoded(list(numbers), kind, codes)
     codes = np.array([*renumbered, -1], np.int32)[codes]
     return Encoded(list(numbers), kind, codes, int(np.count_nonzero(codes < 0)))
 
 
-def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """The values with distinct bytes, and each row's index among them."""
-    if len(values) == 1:
-        return values, np.zeros(1, np.int32)
-    codes = np.empty(len(values), np.int32)
-    bits = 10
-    while True:
-        table = np.zeros(3 << bits, np.int64)
-        count = factorize(address(values), values.strides[0], values.itemsize, bits, codes, table)
-        if count >= 0:
-            return values[table[:count]], codes
-        bits += 3
-
-
-def _temporal_dtype(kind: pa.DataType) -> np.dtype[Any] | None:
+def _temporal_dtype(kind: pa.DataType) -> np.dtype[np.generic] | None:
     if pa.types.is_date(kind):
         return np.dtype("M8[D]")
     if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
@@ -71,7 +58,7 @@ def _temporal_dtype(kind: pa.DataType) -> np.dtype[Any] | None:
     return None
 
 
-def keys_of(array: pa.Array) -> list[Any]:
+def keys_of(array: pa.Array) -> list[Label]:
     """The key of each value."""
     if (dtype := _temporal_dtype(array.type)) is None:
         try:
@@ -83,7 +70,7 @@ def keys_of(array: pa.Array) -> list[Any]:
 
 
 @cache
-def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
+def _arrow_type(dtype: np.dtype[np.generic]) -> pa.DataType:
     try:
         return pa.from_numpy_dtype(dtype.newbyteorder("="))
     except pa.ArrowException:
@@ -104,7 +91,7 @@ def _not_utf8(error: UnicodeDecodeError | UnicodeEncodeError) -> InputError:
     )
 
 
-def _where_valid(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> Encoded:
+def _where_valid(values: Array, valid: Mask | None) -> Encoded:
     if valid is None:
         return encode(values)
     keys, kind, valid_codes, _ = encode(values[valid])
@@ -118,7 +105,8 @@ def _looked_up(indices: Encoded, dictionary: pa.Array) -> Encoded:
         dictionary = arrow.decoded(dictionary).take(arrow.wrap(np.array(indices.keys, np.int64)))
         keys = keys_of(dictionary)
     else:
-        keys = list(map(keys_of(dictionary).__getitem__, indices.keys))
+        entries = keys_of(dictionary)
+        keys = [entries[index] for index in cast(list[int], indices.keys)]
     found = _tidied(keys, arrow.value_type(dictionary.type), indices.codes)
     return found._replace(unlabelled=max(found.unlabelled, indices.unlabelled))
 
@@ -129,8 +117,8 @@ def _encode_arrow(array: pa.Array) -> Encoded:
     if array.type == pa.null():
         return Encoded([], pa.null(), np.full(len(array), -1, np.int32), len(array))
     if array.type == pa.uuid():
-        stored = _encode_arrow(array.storage)
-        return stored._replace(keys=[UUID(bytes=key) for key in stored.keys], type=array.type)
+        stored = array.storage.dictionary_encode()
+        return _looked_up(_encode_arrow(stored.indices), stored.dictionary.cast(pa.uuid()))
     if isinstance(array.type, pa.JsonType):
         return _encode_arrow(array.storage)
     if not pa.types.is_dictionary(array.type):
@@ -149,7 +137,7 @@ def encode(column: Column) -> Encoded:
         return _where_valid(column.data, ~np.ma.getmaskarray(column))
     if column.dtype.kind == "T":
         column = column.astype(object)
-    distinct, codes = _distinct(column)
+    distinct, codes = factorize(column)
     if column.dtype != object:
         if column.dtype.kind == "U":
             _require_utf8(distinct.tolist())
@@ -173,27 +161,35 @@ def _require_utf8(texts: list[str]) -> None:
         raise _not_utf8(error) from None
 
 
-def encode_label(batch: Batch, column: str) -> Encoded:
-    """Like `encode`, without the values that mark a row as unlabelled."""
-    labels = encode(batch.column(column))
-    marks = batch.unlabelled.get(column)
-    if not marks or not any(key in marks for key in labels.keys):
-        return labels
-    keys = [None if key in marks else key for key in labels.keys]
-    return _tidied(keys, labels.type, labels.codes)
+def encode_role(batch: Batch, role: Role) -> Encoded:
+    """Like `encode`, without the values that stand for none."""
+    found = encode(batch.rows_of(role.values))
+    if not role.blanks or not any(key in role.blanks for key in found.keys):
+        return found
+    keys = [None if key in role.blanks else key for key in found.keys]
+    return _tidied(keys, found.type, found.codes)
 
 
-def to_numpy(keys: Sequence[Any], kind: pa.DataType) -> NDArray[Any]:
+def encode_label(batch: Batch) -> Encoded:
+    return encode_role(batch, batch.labelled())
+
+
+def in_order(keys: Iterable[Label]) -> list[Label]:
+    """Keys of one type, which can always be compared."""
+    return sorted(cast(Iterable[Any], keys))
+
+
+def to_numpy(keys: Sequence[Label], kind: pa.DataType) -> Array:
     """Keys as an array of their own type. Text is held as objects."""
     dtype = bool if kind == pa.bool_() else arrow.NUMPY_TYPES.get(kind) or _temporal_dtype(kind)
     return np.array(keys, dtype or object)
 
 
-def to_arrow(keys: Sequence[Any], kind: pa.DataType) -> pa.Array:
+def to_arrow(keys: Sequence[Label], kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
-        return arrow.text_array(keys)
+        return arrow.text_array(cast(Sequence[str], keys))
     if kind == pa.uuid():
-        return arrow.uuid_array(keys)
+        return arrow.uuid_array(cast(Sequence[UUID], keys))
     values = to_numpy(keys, kind)
     if values.dtype == object:
         return pa.array(keys, kind) if len(keys) else pa.nulls(0, kind)
@@ -202,11 +198,11 @@ def to_arrow(keys: Sequence[Any], kind: pa.DataType) -> pa.Array:
     return arrow.wrap(values.view(np.int64) if values.dtype.kind in "mM" else values).view(kind)
 
 
-def to_text(key: Any) -> str:
+def to_text(key: Label) -> str:
     """A label as it appears in column names, tables and options."""
     return key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
 
 
-def to_json(key: Any) -> Any:
+def to_json(key: Label) -> bool | int | float | str:
     key = key.item() if isinstance(key, np.number | np.bool_) and key.dtype.kind != "m" else key
     return key if isinstance(key, int | str | float) else to_text(key)

@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pyarrow as pa
 
-Marks: TypeAlias = Mapping[str, tuple[object, ...]]  # by column: the values that are no label
+Blanks: TypeAlias = Mapping[str, tuple[object, ...]]  # by column: the values that are no label
 
 _UNNAMED_INDEXES = ("__index_level_", "__null_dask_index")
 
 
-def _note(schema: pa.Schema | None, library: bytes, *keys: str) -> Any:
+def _note(schema: pa.Schema | None, library: bytes, *keys: str) -> object:
     """An entry of a library's JSON, or None."""
     notes = None if schema is None else schema.metadata
     if not notes or library not in notes:
@@ -35,7 +35,7 @@ def index_columns(names: Iterable[str], schema: pa.Schema | None) -> dict[str, s
     }
 
 
-def unlabelled_marks(schema: pa.Schema) -> Marks:
+def blanks_in(schema: pa.Schema | None) -> Blanks:
     """In Hugging Face's `ClassLabel` columns, -1 marks a row without a label."""
     features = _note(schema, b"huggingface", "info", "features")
     if not isinstance(features, dict):

@@ -1,16 +1,16 @@
 """Columns as numbers that the kernels can read, with NaN for whatever is missing."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from streamgda.data import arrow
-from streamgda.data.batch import MATRIX, Batch, Column
+from streamgda.data.batch import Batch
+from streamgda.data.columns import Column, ColumnKey, title_of
 from streamgda.errors import InputError
+from streamgda.kernels.arrays import Array, Floats, Indices
 from streamgda.kernels.tiles import TYPES
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
@@ -40,7 +40,7 @@ def is_feature(kind: pa.DataType) -> bool:
     return arrow.is_number(kind) or is_vector(kind)
 
 
-def _from_arrow(array: pa.Array) -> NDArray[Any]:
+def _from_arrow(array: pa.Array) -> Array:
     if array.type not in arrow.NUMPY_TYPES:
         array = arrow.decoded(array)
         if pa.types.is_decimal(array.type):  # Through text: the direct cast can be an ulp off.
@@ -52,14 +52,14 @@ def _from_arrow(array: pa.Array) -> NDArray[Any]:
     return values if valid is None else np.where(valid, values, np.float32(np.nan))
 
 
-def as_numbers(column: Column, name: str) -> NDArray[Any]:
+def as_numbers(column: Column, title: str) -> Array:
     """A view if the kernels know the type and nothing is null or masked; otherwise a copy."""
     if isinstance(column, pa.Array):
         if column.type != pa.null() and not arrow.is_number(column.type):
-            raise not_numeric(name, column.type, "The input")
+            raise not_numeric(title, column.type, "The input")
         values = _from_arrow(column)
     elif isinstance(column, np.ma.MaskedArray):
-        values = np.where(column.mask, np.float32(np.nan), as_numbers(column.data, name))
+        values = np.where(column.mask, np.float32(np.nan), as_numbers(column.data, title))
     else:
         values = column
     if values.dtype in TYPES:
@@ -69,19 +69,18 @@ def as_numbers(column: Column, name: str) -> NDArray[Any]:
     if values.dtype.kind in "iuf":
         return values.astype(np.float64)
     if values.dtype != object:
-        raise not_numeric(name, values.dtype, "The input")
+        raise not_numeric(title, values.dtype, "The input")
     try:
         objects = pa.array(values.ravel(), from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        raise not_numeric(name, "mixed", "The input") from None
-    return as_numbers(objects, name).reshape(values.shape)
+        raise not_numeric(title, "mixed", "The input") from None
+    return as_numbers(objects, title).reshape(values.shape)
 
 
-def not_numeric(name: str, kind: object, place: str) -> InputError:
-    what = name[1:] if name.startswith("\0") else f"column {name!r}"
+def not_numeric(title: str, kind: object, holder: str) -> InputError:
     return InputError(
-        f"{place}: {what} holds {kind} values, not numbers. Convert it, exclude it, or name it in "
-        "categorical=."
+        f"{holder}: {title} holds {kind} values, not numbers. Convert it, exclude it, or name it "
+        "in categorical=."
     )
 
 
@@ -91,14 +90,14 @@ def _storage(column: Column) -> pa.Array:
     return column.storage if isinstance(column, pa.ExtensionArray) else column
 
 
-def _list_lengths(lists: pa.Array) -> NDArray[np.int64]:
+def _list_lengths(lists: pa.Array) -> Indices:
     """-1 where the list is null."""
     lengths = arrow.view(pc.list_value_length(lists))
     valid = arrow.validity(lists)
     return (lengths if valid is None else np.where(valid, lengths, -1)).astype(np.int64)
 
 
-def vector_lengths(column: Column) -> NDArray[np.int64]:
+def vector_lengths(column: Column) -> Indices:
     """Each row's number of elements, or -1 where it is null."""
     array = _storage(column)
     if array.type == pa.null():
@@ -110,11 +109,9 @@ def vector_lengths(column: Column) -> NDArray[np.int64]:
     return np.where((arrow.view(form) == _SPARSE) & (stored >= 0), arrow.view(size), stored)
 
 
-def first_width(batches: Iterable[Batch], column: str) -> int:
+def first_width(batches: Iterable[Batch], column: ColumnKey) -> int:
     """The length of a vector column's first row that isn't null or empty, or 0."""
     for batch in batches:
-        if column == MATRIX:
-            return int(batch.columns[MATRIX].shape[1])
         for part in batch.cut(1024):
             lengths = vector_lengths(part.column(column))
             if (lengths > 0).any():
@@ -122,20 +119,20 @@ def first_width(batches: Iterable[Batch], column: str) -> int:
     return 0
 
 
-def as_matrix(batch: Batch, name: str, width: int) -> NDArray[Any]:
+def as_matrix(batch: Batch, name: str, width: int) -> Array:
     """A list or Spark vector column as (rows, width). A null row is all missing."""
     array = _storage(batch.column(name))
     lengths = vector_lengths(array)
     present = lengths >= 0
     if (wrong := np.flatnonzero(present & (lengths != width))).size:
         raise batch.fault(
-            name,
+            title_of(name),
             wrong[0],
             f"has {lengths[wrong[0]]} elements, where {width} were expected. Give every row the "
             "same length, or exclude the column.",
         )
     if present.all() and not pa.types.is_struct(array.type):
-        return as_numbers(array.flatten(), name).reshape(batch.rows, width)
+        return as_numbers(array.flatten(), title_of(name)).reshape(batch.rows, width)
 
     if not present.any():
         return np.broadcast_to(np.nan, (batch.rows, width))
@@ -144,16 +141,16 @@ def as_matrix(batch: Batch, name: str, width: int) -> NDArray[Any]:
     if pa.types.is_struct(array.type):
         _fill_spark_vectors(matrix, array, batch, name)
     else:
-        matrix[present] = as_numbers(array.flatten(), name).reshape(-1, width)
+        matrix[present] = as_numbers(array.flatten(), title_of(name)).reshape(-1, width)
     return matrix
 
 
-def _fill_spark_vectors(
-    matrix: NDArray[np.float64], vectors: pa.Array, batch: Batch, name: str
-) -> None:
-    def refuse(rows: NDArray[np.intp], problem: str) -> None:
+def _fill_spark_vectors(matrix: Floats, vectors: pa.Array, batch: Batch, name: str) -> None:
+    def refuse(rows: Indices, problem: str) -> None:
         if rows.size:
-            raise batch.fault(name, rows[0], f"is a sparse vector {problem}. Write it again.")
+            raise batch.fault(
+                title_of(name), rows[0], f"is a sparse vector {problem}. Write it again."
+            )
 
     form, _, indices, values = vectors.flatten()
     stored = np.maximum(_list_lengths(values), 0)
@@ -163,10 +160,10 @@ def _fill_spark_vectors(
 
     rows = np.repeat(np.arange(len(vectors)), stored)
     columns = np.arange(len(rows)) - (np.cumsum(stored) - stored)[rows]
-    given = as_numbers(indices.flatten(), name)[np.repeat(is_sparse, listed)]
+    given = as_numbers(indices.flatten(), title_of(name))[np.repeat(is_sparse, listed)]
     sparse_rows = rows[is_sparse[rows]]
     refuse(sparse_rows[~((given >= 0) & (given < matrix.shape[1]))], "with an index out of range")
     columns[is_sparse[rows]] = given
     cells = np.sort(rows * matrix.shape[1] + columns)
     refuse(cells[1:][np.diff(cells) == 0] // max(matrix.shape[1], 1), "with an index twice")
-    matrix[rows, columns] = as_numbers(values.flatten(), name)
+    matrix[rows, columns] = as_numbers(values.flatten(), title_of(name))

@@ -1,1 +1,1 @@
-"""Whole jobs on a source: map over its splits, on threads or Dask, and merge in order."""
+"""What users call: each opens a source, plans a pass, runs it on the engine and reports."""

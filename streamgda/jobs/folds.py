@@ -1,20 +1,23 @@
-"""Dealing rows into folds, the same way however they are chunked."""
+"""Dealing rows into folds, the same way however they are chunked, and gathering each fold."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.core.rows import Recipe, Rows
-from streamgda.core.stats import Stats
 from streamgda.data.batch import Batch
-from streamgda.data.labels import Encoded, encode, to_text
+from streamgda.data.labels import Encoded, encode_role, to_text
+from streamgda.data.types import Label
+from streamgda.engine.reduction import Reduction
 from streamgda.errors import InputError
+from streamgda.kernels.arrays import Codes, Indices
+from streamgda.stats.gather import Gather
+from streamgda.stats.totals import Totals
 
 _FEW_GROUPS = 8  # for each fold: up to here, hashing could leave a fold empty
+_GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -24,8 +27,18 @@ def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return numbers ^ (numbers >> np.uint64(31))
 
 
+def _groups_of(batch: Batch) -> Encoded | None:
+    if batch.groups is None:
+        return None
+    groups = encode_role(batch, batch.groups)
+    if groups.unlabelled:
+        row = int(np.argmin(groups.codes))
+        raise batch.fault(batch.groups.title, row, "is missing. Give every row a group.")
+    return groups
+
+
 @dataclass(frozen=True)
-class Dealer:
+class FoldAssignment:
     """A row's fold is a hash of the seed and its number in the source, or of its group.
 
     A few groups are `dealt` instead, to folds of like size.
@@ -33,106 +46,119 @@ class Dealer:
 
     count: int
     seed: int
-    groups: str | None
-    dealt: Mapping[Any, int] = field(default_factory=dict)
+    dealt: Mapping[Label, int] = field(default_factory=dict)
 
     def _hash(self, text: str) -> int:
-        return int.from_bytes(
-            hashlib.blake2b(f"{self.seed} {text}".encode(), digest_size=8).digest()
-        )
+        digest = hashlib.blake2b(f"{self.seed} {text}".encode(), digest_size=8).digest()
+        return int.from_bytes(digest)
 
-    def fold_of(self, group: Any) -> int:
+    def fold_of(self, group: Label) -> int:
         if group in self.dealt:
             return self.dealt[group]
-        whole = isinstance(group, float) and group.is_integer()  # 1 and 1.0 are one group.
-        return self._hash(to_text(int(group) if whole else group)) % self.count
+        if isinstance(group, float) and group.is_integer():  # 1 and 1.0 are one group.
+            group = int(group)
+        return self._hash(to_text(group)) % self.count
 
-    def groups_of(self, batch: Batch) -> Encoded:
-        assert self.groups is not None
-        groups = encode(batch.column(self.groups))
-        if groups.unlabelled:
-            raise batch.fault(
-                self.groups, int(np.argmin(groups.codes)), "is missing. Give every row a group."
-            )
-        return groups
-
-    def folds(self, batch: Batch) -> NDArray[np.int64]:
-        if self.groups is not None:
-            groups = self.groups_of(batch)
+    def folds(self, batch: Batch) -> Indices:
+        if groups := _groups_of(batch):
             return np.array([self.fold_of(key) for key in groups.keys])[groups.codes]
         numbers = (batch.row_numbers() + batch.before).astype(np.uint64)
-        hashes = _mixed(numbers * np.uint64(0x9E3779B97F4A7C15) + np.uint64(self._hash("")))
-        return ((hashes >> np.uint64(32)) * np.uint64(self.count) >> np.uint64(32)).astype(np.int64)
+        hashes = _mixed(numbers * _GOLDEN_STEP + np.uint64(self._hash("")))
+        fractions = hashes >> np.uint64(32)  # of 2³²
+        return (fractions * np.uint64(self.count) >> np.uint64(32)).astype(np.int64)
+
+    def dealing(self, rows: Mapping[Label, int]) -> "FoldAssignment":
+        """With groups of so many rows dealt out: the largest first, each to the lightest fold."""
+        if len(rows) < self.count:
+            raise InputError(
+                f"There are {len(rows)} groups for {self.count} folds. Use fewer folds."
+            )
+        dealt = {}
+        loads = np.zeros(self.count)
+        for group in sorted(rows, key=lambda group: (-rows[group], group)):
+            dealt[group] = int(np.argmin(loads))
+            loads[dealt[group]] += rows[group]
+        return replace(self, dealt=dealt)
 
 
-def parts(batch: Batch, numbers: NDArray[Any]) -> Iterator[tuple[int, Batch]]:
+def parts(batch: Batch, numbers: Codes | Indices) -> Iterator[tuple[int, Batch]]:
     """The rows with each number."""
     for number in np.flatnonzero(np.bincount(numbers)).tolist():
         yield number, batch.take(np.flatnonzero(numbers == number))
 
 
 @dataclass
-class FoldStats:
-    """Statistics by group while the groups are few, and by fold otherwise."""
+class FoldTotals:
+    """Totals by group while the groups are few, and by fold otherwise."""
 
-    dealer: Dealer
-    by_group: bool
-    stats: dict[Any, Stats] = field(default_factory=dict)
+    is_by_group: bool
+    totals: dict[Label, Totals] = field(default_factory=dict)
 
-    def has_room_for(self, groups: Iterable[Any]) -> bool:
-        return self.by_group and len({*self.stats, *groups}) <= _FEW_GROUPS * self.dealer.count
-
-    def by_fold(self) -> "FoldStats":
-        if not self.by_group:
-            return self
-        return FoldStats(self.dealer, False)._plus(self.stats, self.dealer.fold_of)
-
-    def _plus(self, stats: Mapping[Any, Stats], key_of: Callable[[Any], Any]) -> "FoldStats":
-        sums = dict(self.stats)
-        for key, part in ((key_of(key), part) for key, part in stats.items()):
-            sums[key] = sums[key] + part if key in sums else part
-        return replace(self, stats=sums)
-
-    def __add__(self, other: "FoldStats") -> "FoldStats":
-        if not (other.by_group and self.has_room_for(other.stats)):
-            self = self.by_fold()
-            other = other.by_fold()
-        return self._plus(other.stats, lambda key: key)
-
-    def finish(self) -> tuple[Dealer, dict[int, Stats]]:
-        """The final dealer, and the statistics of each fold that has any rows."""
-        dealer = self.dealer
-        dealt = {}
-        loads = np.zeros(self.dealer.count)
-        if self.by_group:
-            if len(self.stats) < dealer.count:
-                raise InputError(
-                    f"There are {len(self.stats)} groups for {dealer.count} folds. Use fewer folds."
-                )
-            for group in sorted(self.stats, key=lambda group: (-self.stats[group].rows, group)):
-                dealt[group] = int(np.argmin(loads))
-                loads[dealt[group]] += self.stats[group].rows
-            dealer = replace(dealer, dealt=dealt)
-        folds = replace(self, dealer=dealer).by_fold().stats
-        return dealer, dict(sorted(folds.items()))
-
-
-def gather_folds(
-    scatter: str, recipe: Recipe, dealer: Dealer, batches: Iterable[Batch]
-) -> FoldStats:
-    held = FoldStats(dealer, dealer.groups is not None)
-    keys: Sequence[Any]
-    numbers: NDArray[Any]
-    for batch in batches:
-        if held.by_group and held.has_room_for((groups := dealer.groups_of(batch)).keys):
-            keys = groups.keys
-            numbers = groups.codes
+    def take_in(self, key: Label, part: Totals) -> None:
+        """It leaves `part` as it is."""
+        if key in self.totals:
+            self.totals[key].merge(part)
         else:
-            held = held.by_fold()
-            keys = range(dealer.count)
-            numbers = dealer.folds(batch)
+            self.totals[key] = part.copy()
+
+    def by_fold(self, assignment: FoldAssignment) -> "FoldTotals":
+        if not self.is_by_group:
+            return self
+        folded = FoldTotals(is_by_group=False)
+        for group, part in self.totals.items():
+            folded.take_in(assignment.fold_of(group), part)
+        return folded
+
+
+@dataclass(frozen=True)
+class GatherFolds(Reduction[FoldTotals]):
+    gather: Gather
+    assignment: FoldAssignment
+    has_groups: bool
+
+    task = "Gathering"
+
+    @property
+    def state_bytes(self) -> int:
+        return self.gather.state_bytes * self.assignment.count
+
+    def _has_room(self, state: FoldTotals, groups: Collection[Label]) -> bool:
+        most = _FEW_GROUPS * self.assignment.count
+        return state.is_by_group and len({*state.totals, *groups}) <= most
+
+    def zero(self) -> FoldTotals:
+        return FoldTotals(is_by_group=self.has_groups)
+
+    def add(self, state: FoldTotals, batch: Batch) -> FoldTotals:
+        groups = _groups_of(batch) if state.is_by_group else None
+        if groups and self._has_room(state, groups.keys):
+            return self._add_by_key(state, batch, groups.keys, groups.codes)
+        state = state.by_fold(self.assignment)
+        folds = range(self.assignment.count)
+        return self._add_by_key(state, batch, folds, self.assignment.folds(batch))
+
+    def _add_by_key(
+        self, state: FoldTotals, batch: Batch, keys: Sequence[Label], numbers: Codes | Indices
+    ) -> FoldTotals:
         for number, part in parts(batch, numbers):
-            if keys[number] not in held.stats:
-                held.stats[keys[number]] = Stats.blank(scatter, recipe.reader.inputs)
-            held.stats[keys[number]].add(Rows(part, recipe))
-    return held
+            held = state.totals.get(keys[number]) or self.gather.zero()
+            state.totals[keys[number]] = self.gather.add(held, part)
+        return state
+
+    def merge(self, state: FoldTotals, other: FoldTotals) -> FoldTotals:
+        if not (other.is_by_group and self._has_room(state, other.totals)):
+            state = state.by_fold(self.assignment)
+            other = other.by_fold(self.assignment)
+        for key, part in other.totals.items():
+            state.take_in(key, part)
+        return state
+
+    def finish(self, state: FoldTotals) -> tuple[FoldAssignment, dict[int, Totals]]:
+        """The final assignment, and the totals of each fold that was given any rows."""
+        assignment = self.assignment
+        if state.is_by_group:
+            assignment = assignment.dealing({key: part.rows for key, part in state.totals.items()})
+        totals = state.by_fold(assignment).totals
+        return assignment, {
+            fold: totals[fold] for fold in range(assignment.count) if fold in totals
+        }

@@ -3,15 +3,13 @@
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamgda.errors import InputError
-from streamgda.sources.files.fingerprints import copy_error
-from streamgda.sources.files.source import ParquetSource
-from streamgda.sources.parquet.pieces import Piece
+from streamgda.sources.files.copies import copy_error
 from streamgda.sources.records import FileRecord, Records
-from streamgda.sources.source import Split
+from streamgda.sources.source import Source, Split
 from streamgda.storage.identity import FileIdentity, FileIndex
 
 REBUILD = "Start over with rebuild=True (--rebuild)"
@@ -62,21 +60,20 @@ class _Arrivals:
         return file
 
 
-class Progress:
-    """Tells a source to skip what is held, or refuses if a row could then count twice."""
+class Resumption:
+    """Leaves out of a source what is held, or refuses if a row could then count twice."""
 
-    def __init__(self, source: ParquetSource, held: Records, *, expired: bool, copies: str) -> None:
-        self._source = source
+    def __init__(self, source: Source, held: Records, *, expired: bool, copies: str) -> None:
         self._elsewhere: list[FileRecord] = []  # held, but not in this source
         self._here: dict[str, FileRecord] = {}  # by location
-        self._match(list(held), expired=expired, copies=copies)
-        source.settle_copies(copies, counted=self._here)
-        for footer, groups in zip(source.footers, source.groups, strict=True):
-            if record := self._here.get(footer.identity.location):
-                groups[:] = [group for group in groups if group >= record.row_groups_read]
+        files = {file.location: file for file in source.files()}
+        self._match(files, held, expired=expired, copies=copies)
+        groups_read = {location: record.row_groups_read for location, record in self._here.items()}
+        self.rest = source.without_copies(copies, counted=self._here).after(groups_read)
 
-    def _match(self, held: list[FileRecord], *, expired: bool, copies: str) -> None:
-        files = {footer.identity.location: footer.identity for footer in self._source.footers}
+    def _match(
+        self, files: Mapping[str, FileIdentity], held: Records, *, expired: bool, copies: str
+    ) -> None:
         absent = []
         for record in held:
             now = files.get(record.file.location)
@@ -116,6 +113,12 @@ class Progress:
     def _keep_elsewhere(self, record: FileRecord, *, expired: bool) -> None:
         has_vanished = not (record.expired or _is_still_there(record.file))
         if has_vanished and not expired:
+            if "/" not in record.file.path:
+                raise InputError(
+                    f"The state is a model's file, which doesn't say where {record.file.path} lay, "
+                    "and the source lacks it. Add that file to the source; or, if none of its rows "
+                    "is in a new file, keep them with expired=True (--expired)."
+                )
             raise InputError(
                 f"{record.file.path} has vanished since its rows were counted. If it was compacted "
                 f"into a new file, they would count twice. {REBUILD}; or, if it merely expired, "
@@ -124,17 +127,12 @@ class Progress:
         self._elsewhere.append(replace(record, expired=record.expired or has_vanished))
 
     def advance(self, splits: Sequence[Split]) -> None:
-        for piece in (part for split in splits for part in split.parts if isinstance(part, Piece)):
-            footer = self._source.footers[piece.number]
-            total = len(footer.group_rows)
-            is_last = piece.groups[-1] == self._source.groups[piece.number][-1]
-            read = total if is_last else piece.groups.stop
-            record = FileRecord(footer.identity, self._source.region, total, read)
-            before = self._here.get(footer.identity.location)
-            if before and before.weight != 1:  # Only some of its rows have decayed.
-                record = replace(record, weight=None)
-            self._here[footer.identity.location] = record
+        for record in (part.reached for split in splits for part in split.parts if part.reached):
+            location = record.file.location
+            before = self._here.get(location)
+            is_partly_decayed = before is not None and before.weight != 1
+            self._here[location] = replace(record, weight=None) if is_partly_decayed else record
 
     def records(self) -> Records:
-        here = (self._here.get(footer.identity.location) for footer in self._source.footers)
+        here = (self._here.get(file.location) for file in self.rest.files())
         return Records.of([*self._elsewhere, *filter(None, here)])

@@ -1,38 +1,62 @@
-"""One pass over a source: its statistics, or a model."""
+"""One pass over a source, for its statistics."""
 
-import inspect
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import fields, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from streamgda import limits
-from streamgda.core.model import Model
-from streamgda.core.moments import MODES
-from streamgda.core.settings import Settings
-from streamgda.core.stats import Stats, gather
-from streamgda.errors import InputError, explaining_keywords, require_choice
-from streamgda.jobs.checkpoint import locked
-from streamgda.jobs.engine import Engine
-from streamgda.jobs.plan import Labelled
-from streamgda.jobs.resume import Progress
-from streamgda.sources.files.fingerprints import COPIES
-from streamgda.sources.files.source import ParquetSource
+from streamgda.data.roles import GivenRoles
+from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
+from streamgda.engine.engine import Engine
+from streamgda.errors import InputError, require_choice
+from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.plan import Plan, fitting_sizes
+from streamgda.jobs.reading import label_title, request_for
+from streamgda.jobs.resume import Resumption
+from streamgda.jobs.state import StateFile, held_in, locked
+from streamgda.sources.files.copies import COPIES
+from streamgda.sources.opening import SourceLike
 from streamgda.sources.records import Records
 from streamgda.sources.source import Sizes
+from streamgda.stats.moments import MODES
+from streamgda.stats.stats import Stats, stats_of
+from streamgda.stats.totals import Totals
 from streamgda.storage.paths import PathLike
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def _starting_totals(plan: Plan, scatter: str, held: Totals | None) -> Totals:
+    if held is None:
+        feature_map, ledger = plan.choose()
+        return Totals.empty(scatter, feature_map, ledger)
+    return replace(held, ledger=held.ledger + plan.new_columns(held.feature_map))
+
+
+def _add_source(plan: Plan, engine: Engine, totals: Totals, state: StateFile | None) -> Totals:
+    gather = plan.gather(totals.feature_map, totals.scatter)
+    # A resumed scan must cut its work as before, to give the same bits.
+    sizes = Sizes(*totals.ledger.sizes or fitting_sizes(engine, gather))
+    totals.ledger = replace(totals.ledger, sizes=sizes)
+    totals = engine.reduce(
+        gather, request_for(gather.reader, sizes), start=totals, checkpoint=state
+    )
+    features = len(totals.feature_map.inputs)
+    limits.check_repeats(len(totals.classes), totals.rows, features, label_title(plan.source))
+    return totals
 
 
 def scan(
-    source: Any,
-    label: Any,
+    source: SourceLike,
+    label: ColumnOrVector,
     *,
-    features: Sequence[str] | None = None,
-    exclude: Sequence[str] | None = None,
-    categorical: Sequence[str] | None = None,
-    weights: Any = None,
-    filters: Any = None,
+    features: ColumnNames | None = None,
+    exclude: ColumnNames | None = None,
+    categorical: ColumnNames | None = None,
+    weights: ColumnOrVector | None = None,
+    filters: Filters | None = None,
     scatter: str | Sequence[str] = "class",
     missing: str = "error",
     copies: str = "error",
@@ -41,7 +65,7 @@ def scan(
     expired: bool = False,
     overwrite: bool = False,
     threads: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     progress: bool = False,
 ) -> Stats:
     """The statistics of a source, in memory that doesn't grow with its rows.
@@ -68,74 +92,33 @@ def scan(
     """
     scatters = [scatter] if isinstance(scatter, str) else list(scatter)
     require_choice("scatter", scatters[0], MODES)
+    require_choice("copies", copies, COPIES)
     if state is None and (rebuild or expired):
         raise InputError("rebuild and expired are about a state file. Name one with state=.")
-    require_choice("copies", copies, COPIES)
-    data = Labelled.open(
-        source, label, features=features, exclude=exclude, categorical=categorical,
-        weights=weights, filters=filters, missing=missing,
+    plan = Plan.open(
+        source,
+        GivenRoles(label, weights),
+        ColumnChoice.of(features=features, exclude=exclude, categorical=categorical),
+        filters=filters,
+        missing=missing,
         copies=copies if state is None else "count",  # The state may have counted some already.
-    )  # fmt: skip
-    with closing(data.source), locked(state, data.source, overwrite) as checkpoint:
-        engine = Engine(data.source, threads, client, progress)
-        held = checkpoint.load(data.options, scatters) if checkpoint and not rebuild else None
-        read = None
-        if checkpoint and isinstance(data.source, ParquetSource):
+    )
+    with closing(plan.source):
+        if state is None:
+            engine = Engine(plan.source, threads, client, progress)
+            totals = _add_source(plan, engine, _starting_totals(plan, scatters[0], None), None)
+            totals.ledger = plan.recorded(totals.ledger, plan.source.records())
+            return stats_of(totals)
+
+        with locked(state, plan.source, overwrite=overwrite) as output:
+            held = None if rebuild else held_in(output, plan.options, scatters)
             files = held.ledger.files if held else Records()
-            read = Progress(data.source, files, expired=expired, copies=copies)
-        if held is None:
-            inputs, ledger = data.choose()
-            total = Stats.blank(scatters[0], inputs)
-            total.ledger = ledger
-        else:
-            total = held
-            total.ledger += data.unused(total.inputs)
-        recipe = data.recipe(total.inputs)
-        sizes, size = data.sizes(engine, recipe, total.scatter)
-        # A resumed scan must cut its work as before, to give the same bits.
-        sizes = Sizes(*total.ledger.sizes or sizes)
-        total.ledger = replace(total.ledger, sizes=sizes)
-
-        helpers = 1 if client else engine.cores // engine.workers(recipe.columns, sizes, size)
-        work = partial(gather, total.scatter, recipe, threads=helpers)
-        with closing(engine.partials("Fitting", work, recipe.columns, sizes, size)) as partials:
-            for splits, stats in partials:
-                total += stats
-                del stats
-                if checkpoint and read:
-                    read.advance(splits)
-                    if checkpoint.is_due:
-                        total.ledger = data.recorded(total.ledger, read.records())
-                        checkpoint.save(total)
-
-        width = len(total.inputs.names)
-        limits.check_repeats(len(total.vocabulary), total.rows, width, data.label_title)
-        total.ledger = data.recorded(
-            total.ledger, read.records() if read else data.source.records()
-        )
-        if checkpoint:
-            checkpoint.save(total)
-    return total
-
-
-@explaining_keywords(*inspect.signature(scan).parameters, *(f.name for f in fields(Settings)))
-def fit(source: Any, label: Any, kind: str = "lda", **options: Any) -> Model:
-    """`Model(scan(source, label), kind)`, with the options of both.
-
-    Unless `scatter` is given, only the statistics that this model needs are kept.
-    """
-    chosen = {f.name: options.pop(f.name) for f in fields(Settings) if f.name in options}
-    enough = Settings(kind, **chosen).scatters
-    scatter = options.pop("scatter", None)
-    if scatter in MODES and scatter not in enough:
-        raise InputError(
-            f'scatter="{scatter}" is too little for this model. Use scatter="{enough[0]}".'
-        )
-    stats = scan(source, label, scatter=scatter or enough, **options)
-    if not stats.vocabulary:
-        skipped = stats.ledger.unlabelled, sum(stats.ledger.incomplete.values())
-        raise InputError(
-            f"There are no rows to fit ({skipped[0]:,} unlabelled, {skipped[1]:,} incomplete). "
-            "Check the source, the label and the filters, and exclude any column that is all null."
-        )
-    return Model(stats, kind, **chosen)
+            resumption = Resumption(plan.source, files, expired=expired, copies=copies)
+            plan = replace(plan, source=resumption.rest)
+            state_file = StateFile(output, plan, resumption)
+            engine = Engine(plan.source, threads, client, progress)
+            totals = _add_source(
+                plan, engine, _starting_totals(plan, scatters[0], held), state_file
+            )
+            state_file.save(totals)
+            return stats_of(totals)

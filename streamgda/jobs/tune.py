@@ -1,41 +1,50 @@
 """Cross-validating a whole grid of models in two passes."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from functools import partial
-from itertools import product
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from streamgda import limits, text
-from streamgda.core.metrics import ratio, row_losses
-from streamgda.core.model import Model
-from streamgda.core.moments import MODES, state_bytes
-from streamgda.core.rows import Recipe, Rows
-from streamgda.core.scoring import Features
-from streamgda.core.settings import Settings, narrowed
-from streamgda.core.stats import Stats
-from streamgda.data.batch import Batch
+from streamgda.data.roles import GivenRoles
+from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
 from streamgda.data.vocabulary import Vocabulary
-from streamgda.errors import InputError, listing, require_choice, require_count
-from streamgda.jobs.engine import Engine
-from streamgda.jobs.folds import Dealer, FoldStats, gather_folds, parts
-from streamgda.jobs.plan import Labelled
-from streamgda.kernels import score
-from streamgda.kernels.moments import Floats
-from streamgda.sources.source import StreamSource
-
-DEFAULT_GRID = {"pooling": [1.0, 0.75, 0.5, 0.25, 0.0], "shrinkage": [0.0, 0.01, 0.1, 0.5, 1.0]}
-METRICS = ("log_loss", "accuracy", "balanced_accuracy")
-_CHANGED = (
-    "The source gave other rows the second time, or in another order: it has changed, has no fixed "
-    "order, or can be read only once. Write it to Parquet, or read it into a table."
+from streamgda.engine.engine import Engine
+from streamgda.engine.reduction import Both
+from streamgda.errors import InputError, explaining_keywords, require_choice, require_count
+from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.folds import FoldAssignment, GatherFolds
+from streamgda.jobs.grid import DEFAULT_GRID, Grid, as_columns, candidates_in
+from streamgda.jobs.held_out import (
+    METRICS,
+    FoldScores,
+    ScoreFolds,
+    are_of_the_same_rows,
+    source_changed,
+    summarise,
 )
-_SCAN_OPTIONS = ("features", "exclude", "categorical", "weights", "filters", "missing", "copies")
-Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+from streamgda.jobs.plan import Plan, fitting_sizes
+from streamgda.jobs.reading import request_for
+from streamgda.model.classifier import Classifier
+from streamgda.model.decision import narrowed
+from streamgda.model.model import Model, model_of
+from streamgda.model.settings import SETTING_NAMES, Settings
+from streamgda.model.solve import solve
+from streamgda.sources.opening import SourceLike
+from streamgda.stats.gather import Gather
+from streamgda.stats.totals import Totals
+from streamgda.text import Json
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_GRID_HINTS = {
+    name: f"{name} belongs in the grid: grid={{{name!r}: [...]}}." for name in SETTING_NAMES
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,18 +57,21 @@ class Tuning:
     metric: str
     folds: int
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Json]:
         """As JSON."""
-        facts = {"metric": self.metric, "folds": self.folds, "best_index": self.best_index}
-        return {**facts, "table": self.table.to_pylist(), "best": self.best.describe()}
+        return {
+            "metric": self.metric,
+            "folds": self.folds,
+            "best_index": self.best_index,
+            "table": self.table.to_pylist(),
+            "best": self.best.describe(),
+        }
 
     def __repr__(self) -> str:
-        ranked = self.table.sort_by(
-            [(self.metric, "ascending" if self.metric == "log_loss" else "descending")]
-        )
-        header = [
-            "±" if name.endswith("_se") else name.replace("_", " ") for name in ranked.column_names
-        ]
+        direction = "ascending" if self.metric == "log_loss" else "descending"
+        ranked = self.table.sort_by([(self.metric, direction)])
+        names = ranked.column_names
+        header = ["±" if name.endswith("_se") else name.replace("_", " ") for name in names]
         return (
             f"{len(ranked)} candidates in {self.folds} folds, best first (± standard error)\n\n"
             f"{text.table(header, (list(row.values()) for row in ranked.to_pylist()))}\n\n"
@@ -67,205 +79,143 @@ class Tuning:
         )
 
 
-def _candidates(grid: Grid) -> list[dict[str, Any]]:
-    candidates = []
-    for options in grid if isinstance(grid, Sequence) else [grid]:
-        if not isinstance(options, Mapping):
-            raise InputError('A grid maps options to their values, as in {"pooling": [0, 1]}.')
-        for name in options:
-            require_choice("Each key of the grid", name, [field.name for field in fields(Settings)])
-        lists = [
-            v if isinstance(v, list | tuple | range | np.ndarray) else [v] for v in options.values()
+def _least_scatter(candidates: Sequence[Settings]) -> str:
+    """That serves them all."""
+    options = candidates[0].scatters
+    return next(name for name in options if all(name in each.scatters for each in candidates))
+
+
+def _check_models_fit(gather: Gather, candidates: Sequence[Settings], folds: int) -> None:
+    shapes = (replace(gather.shape, scatter=settings.scatters[0]) for settings in candidates)
+    size = folds * sum(shape.bytes for shape in shapes) // 2  # One float an entry, not two.
+    remedy = "Use a smaller grid, fewer folds or fewer features."
+    limits.check_memory(size, f"{len(candidates) * folds:,} models", remedy)
+
+
+def _filled(folds: Mapping[int, Totals], wanted: int) -> dict[int, Totals]:
+    filled = {fold: totals for fold, totals in folds.items() if totals.classes}
+    if len(filled) < 2:
+        raise InputError("Too few rows or groups to fill two folds. Check the label and filters.")
+    if len(filled) < wanted:
+        warnings.warn(f"Only {len(filled)} of the {wanted} folds have any rows.", stacklevel=4)
+    return filled
+
+
+def _fitted_without(
+    fold: int,
+    folds: Mapping[int, Totals],
+    gather: Gather,
+    candidates: Sequence[Settings],
+    classes: Vocabulary,
+) -> list[Classifier]:
+    others = gather.of_states(totals for number, totals in folds.items() if number != fold)
+    try:
+        return [
+            solve(others, narrowed(each, classes, others.classes)).classifier for each in candidates
         ]
-        candidates += [dict(zip(options, values, strict=True)) for values in product(*lists)]
-    if not candidates:
-        raise InputError("The grid has no candidates. Give each option at least one value.")
-    return candidates
-
-
-def _settings_columns(candidates: list[dict[str, Any]]) -> dict[str, pa.Array]:
-    columns = {}
-    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
-        values = [candidate.get(name) for candidate in candidates]
-        try:
-            columns[name] = pa.array(values)
-        except (pa.ArrowException, TypeError):  # such as numbers beside "auto"
-            columns[name] = pa.array([None if v is None else str(v) for v in values])
-    return columns
+    except InputError as error:
+        raise InputError(f"A candidate can't be fitted without fold {fold}. {error}") from error
 
 
 def _score_folds(
-    models: Mapping[int, Sequence[Model]],
-    classes: Vocabulary,
-    recipe: Recipe,
-    dealer: Dealer,
-    batches: Iterable[Batch],
-) -> Floats:
-    """(folds, candidates, K + 2): the weight that is right in each class, all weight, the loss."""
-    sums = np.zeros((dealer.count, len(next(iter(models.values()))), len(classes) + 2))
-    for batch in batches:
-        rows = Rows(batch, recipe)
-        counted = rows.labels.codes >= 0
-        truths = classes.slots_of(rows.labels, "The label")
-        if (counted & (truths < 0)).any():
-            raise InputError(_CHANGED)
-        folds = np.where(counted, dealer.folds(batch), dealer.count)
-        for fold, part in parts(batch, folds):
-            if fold not in models:
-                continue
-            first = models[fold][0]
-            chosen = folds == fold
-            features = Features(part, recipe.reader, first.categories)
-            weights = np.ones(part.rows) if rows.weights is None else rows.weights[chosen]
-            truth = truths[chosen]
-            own = first.vocabulary.find(list(classes.slots)).astype(np.int32)[truth]
-            for model, line in zip(models[fold], sums[fold], strict=True):
-                best, log_proba = model.decide(features, score.LOG_PROBA)
-                line[:-2] += np.bincount(truth, weights * (best == own), len(classes))
-                line[-2:] += weights.sum(), np.sum(row_losses(log_proba, own) * weights)
-    return sums
+    engine: Engine, scoring: ScoreFolds, first_pass: GatherFolds, folds: Mapping[int, Totals]
+) -> FoldScores:
+    reader = scoring.gather.reader
+    width = max(reader.values_per_row, len(scoring.classes))
+    request = request_for(reader, engine.sizes(values_per_row=width, columns=len(reader.columns)))
+    if engine.source.can.keep_order:
+        return engine.reduce(scoring, request)
+
+    # Each row's fold may have changed with the order, so the folds are gathered again, cheaply.
+    cheaply = replace(scoring.gather, shape=replace(scoring.gather.shape, scatter="diagonal"))
+    regathering = replace(first_pass, gather=cheaply, assignment=scoring.assignment)
+    scores, gathered = engine.reduce(Both(scoring, regathering), request)
+    again = gathered.by_fold(scoring.assignment).totals
+    if not all(are_of_the_same_rows(totals, again.get(fold)) for fold, totals in folds.items()):
+        raise source_changed()
+    return scores
 
 
-@dataclass(frozen=True)
-class _Rechecked:
-    """A stream's scores, with the statistics of the folds that its rows fell into this time."""
-
-    sums: Floats
-    folds: FoldStats
-
-    def __add__(self, other: "_Rechecked") -> "_Rechecked":
-        return _Rechecked(self.sums + other.sums, self.folds + other.folds)
-
-
-def _score_and_recheck(
-    score_folds: Callable[[Iterable[Batch]], Floats],
-    recipe: Recipe,
-    dealer: Dealer,
-    batches: Iterable[Batch],
-) -> _Rechecked:
-    held = list(batches)  # A stream's split is in memory already.
-    folds = gather_folds("diagonal", recipe, dealer, held).by_fold()
-    return _Rechecked(score_folds(held), folds)
-
-
-def _are_of_the_same_rows(first: Stats, second: Stats | None) -> bool:
-    if second is None or not np.array_equal(first.classes, second.classes):
-        return False
-    allowed = 1e-12 * np.sqrt(first.variances()) + 4 * np.spacing(np.abs(first.means))
-    if (np.abs(first.means - second.means) > allowed).any():
-        return False
-    tables = zip(first.categories, second.categories, strict=True)
-    counts = [(a.take(first.order).counts, b.take(second.order).counts) for a, b in tables]
-    return all(
-        a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0)
-        for a, b in [(first.counts, second.counts), *counts]
-    )
-
-
-def _summarise(sums: Floats, supports: Floats) -> dict[str, Floats]:
-    """Means and standard errors over the folds, from their (folds, K) class weights."""
-    right = sums[..., :-2]
-    totals = supports.sum(axis=1, keepdims=True)
-    if not np.allclose(sums[..., -2], totals, rtol=1e-9, atol=0):
-        raise InputError(_CHANGED)
-    recalls = ratio(right, np.broadcast_to(supports[:, None], right.shape)).sum(axis=2)
-    by_fold = sums[..., -1] / totals, right.sum(axis=2) / totals
-    balanced = recalls / np.count_nonzero(supports, axis=1, keepdims=True)
-    columns = {}
-    for name, values in zip(METRICS, (*by_fold, balanced), strict=True):
-        columns[name] = values.mean(axis=0)
-        columns[f"{name}_se"] = values.std(axis=0, ddof=1) / np.sqrt(len(values))
-    return columns
-
-
+@explaining_keywords(_GRID_HINTS)
 def tune(
-    source: Any,
-    label: Any,
+    source: SourceLike,
+    label: ColumnOrVector,
     *,
     folds: int = 5,
-    groups: Any = None,
+    groups: ColumnOrVector | None = None,
     seed: int = 0,
     grid: Grid | None = None,
     metric: str = "log_loss",
+    features: ColumnNames | None = None,
+    exclude: ColumnNames | None = None,
+    categorical: ColumnNames | None = None,
+    weights: ColumnOrVector | None = None,
+    filters: Filters | None = None,
+    missing: str = "error",
+    copies: str = "error",
     threads: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     progress: bool = False,
-    **options: Any,
 ) -> Tuning:
     """K-fold cross-validation: one pass gathers each fold's statistics, and one scores them.
 
     Args:
+        source: The rows, as for `scan`. They are read twice.
+        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        folds: How many, at least 2.
         groups: A column, given like the label, whose equal values share a fold.
+        seed: Another gives other folds.
         grid: Lists of values for `Model`'s options, or several such grids. By default pooling by
             shrinkage, with LDA, QDA and naive Bayes at the corners.
         metric: "log_loss", "accuracy" or "balanced_accuracy", to choose the best by.
-        options: features, exclude, categorical, weights, filters, missing and copies, as for
-            `scan`.
+        features: By default the numeric columns.
+        exclude: Columns to leave out.
+        categorical: Columns whose values are counted, not taken as Gaussian.
+        weights: Frequencies, given like the label.
+        filters: Rows to read, as for `pyarrow.parquet.read_table`.
+        missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        copies: For identical files in the source: "error", "skip" or "count".
+        threads: By default, all cores.
+        client: A `distributed.Client`, whose workers then read the files.
+        progress: Show a bar on standard error.
     """
     require_choice("metric", metric, METRICS)
     require_count("folds", folds, least=2)
-    if settings := [field.name for field in fields(Settings) if field.name in options]:
-        raise InputError(f"{settings[0]} belongs in the grid: grid={{{settings[0]!r}: [...]}}.")
-    if unknown := [name for name in options if name not in _SCAN_OPTIONS]:
-        raise InputError(
-            f"tune has no option {unknown[0]!r}. Of those of scan, it takes "
-            f"{listing(_SCAN_OPTIONS)}."
-        )
-    candidates = _candidates(DEFAULT_GRID if grid is None else grid)
-    needs = [Settings(**candidate).scatters for candidate in candidates]
-    scatter = next(name for name in needs[0] if all(name in enough for enough in needs))
-    data = Labelled.open(source, label, groups=groups, **options)
-    if not data.source.is_repeatable:
-        raise InputError(
-            "tune reads its source twice, and this one can be read only once. Write it to Parquet, "
-            "or read it into a table."
-        )
-    engine = Engine(data.source, threads, client, progress)
-    (inputs, ledger) = data.choose()
-    recipe = data.recipe(inputs)
-    sizes, size = data.sizes(engine, recipe, scatter)
-    what = f"{len(candidates) * folds:,} models"
-    shape = len(inputs.features), data.count_classes(len(inputs.names))
-    models_size = folds * sum(state_bytes(MODES[enough[0]], *shape) for enough in needs)
-    limits.check_memory(
-        models_size // 2, what, "Use a smaller grid, fewer folds or fewer features."
-    )
-    columns = list(dict.fromkeys([*recipe.columns, *filter(None, [data.groups])]))
+    given = candidates_in(DEFAULT_GRID if grid is None else grid)
+    candidates = [Settings(**options) for options in given]
+    choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
+    roles = GivenRoles(label, weights, groups)
+    plan = Plan.open(source, roles, choice, filters=filters, missing=missing, copies=copies)
+    with closing(plan.source):
+        if not plan.source.can.repeat:
+            raise InputError(
+                "tune reads its source twice, and this one can be read only once. Write it to "
+                "Parquet, or read it into a table."
+            )
+        engine = Engine(plan.source, threads, client, progress)
+        feature_map, ledger = plan.choose()
+        gather = plan.gather(feature_map, _least_scatter(candidates))
+        _check_models_fit(gather, candidates, folds)
 
-    work = partial(gather_folds, scatter, recipe, Dealer(folds, seed, data.groups))
-    dealer, gathered = engine.total("Gathering", work, columns, sizes, size * folds).finish()
-    held = {fold: stats for fold, stats in gathered.items() if stats.vocabulary}
-    if len(held) < 2:
-        raise InputError("Too few rows or groups to fill two folds. Check the label and filters.")
-    if len(held) < folds:
-        warnings.warn(f"Only {len(held)} of the {folds} folds have any rows.", stacklevel=2)
-    total = sum(gathered.values(), Stats(scatter))
-    total.ledger = data.recorded(ledger + total.ledger, data.source.records())
-    classes = total.vocabulary.sorted()[0]
+        first_pass = GatherFolds(gather, FoldAssignment(folds, seed), has_groups=groups is not None)
+        request = request_for(gather.reader, fitting_sizes(engine, gather))
+        assignment, gathered = first_pass.finish(engine.reduce(first_pass, request))
+        filled = _filled(gathered, wanted=folds)
+        whole = gather.of_states(gathered.values())
+        whole.ledger = plan.recorded(ledger + whole.ledger, plan.source.records())
+        classes, _ = whole.classes.sorted()
 
-    models = {}
-    supports = np.zeros((len(held), len(classes)))
-    for (fold, own), support in zip(held.items(), supports, strict=True):
-        others = sum((stats for stats in held.values() if stats is not own), Stats(scatter))
-        try:
-            fitting = (narrowed(options, classes, others.vocabulary) for options in candidates)
-            models[fold] = [Model.quietly(others, **options) for options in fitting]
-        except InputError as error:
-            raise InputError(f"A candidate can't be fitted without fold {fold}. {error}") from error
-        support[classes.find(list(own.vocabulary.sorted()[0].slots))] = own.counts
-    scoring = partial(_score_folds, models, classes, recipe, dealer)
-    sizes = engine.sizes(max(recipe.reader.values_per_row, len(classes)), recipe.reader.columns)
-    if isinstance(data.source, StreamSource):  # Its order may change, and with it each row's fold.
-        rechecking = partial(_score_and_recheck, scoring, recipe, dealer)
-        second = engine.total("Scoring", rechecking, columns, sizes)
-        sums = second.sums
-        again = second.folds
-        if not all(_are_of_the_same_rows(own, again.stats.get(f)) for f, own in held.items()):
-            raise InputError(_CHANGED)
-    else:
-        sums = engine.total("Scoring", scoring, columns, sizes)
-    results = _summarise(sums[list(held)], supports)
+        fitted = {
+            fold: _fitted_without(fold, filled, gather, candidates, classes) for fold in filled
+        }
+        scoring = ScoreFolds(fitted, classes, gather, assignment)
+        results = summarise(_score_folds(engine, scoring, first_pass, filled), filled, classes)
 
     best = int(np.argmin(results[metric]) if metric == "log_loss" else np.argmax(results[metric]))
-    table = pa.table({**_settings_columns(candidates), **results})
-    return Tuning(table, Model(total, **candidates[best]), best, metric, len(held))
+    return Tuning(
+        table=pa.table({**as_columns(given), **results}),
+        best=model_of(solve(whole, candidates[best])),
+        best_index=best,
+        metric=metric,
+        folds=len(filled),
+    )

@@ -5,15 +5,16 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, cast
+from typing import NoReturn, TypeVar, cast
 
 import numba
+from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
-from numba.misc.appdirs import user_cache_dir
+from platformdirs import user_cache_dir
 
 from streamgda.errors import InputError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # No fastmath: it would erase the compensated sums. Vectors are explicit, see simd.py.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -35,18 +36,18 @@ def _refuse_to_interpret(*_: object) -> NoReturn:
     )
 
 
-def _dependably(dispatcher: Any) -> Callable[[Any], Any]:
+def _dependably(dispatcher: Dispatcher) -> Callable[[object], object]:
     """The dispatcher's `compile`, safe from a damaged cache and from Ctrl-C."""
     compile_or_load = dispatcher.compile
 
-    def past_a_damaged_cache(signature: Any) -> Any:
+    def past_a_damaged_cache(signature: object) -> object:
         try:
             return compile_or_load(signature)
         except Exception:  # Unpickling may raise anything. A real fault is raised again.
             dispatcher.recompile()  # which empties the cache
             return compile_or_load(signature)
 
-    def off_the_main_thread(signature: Any) -> Any:
+    def off_the_main_thread(signature: object) -> object:
         """LLVM's callbacks would swallow an interrupt, but a thread that only waits can't."""
         if threading.current_thread() is not threading.main_thread():
             return past_a_damaged_cache(signature)

@@ -5,32 +5,59 @@ a = n_c/(n_c − 1). By the Sherman-Morrison formula, every new distance follows
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.kernels.arrays import Codes, Floats, Indices
 from streamgda.kernels.compiler import kernel
-from streamgda.kernels.form import STRIP
-from streamgda.kernels.moments import Floats
+from streamgda.kernels.form import Form
+from streamgda.kernels.record import STRIP
 from streamgda.kernels.score import PROBA, normalise, write_strip
-from streamgda.kernels.simd import aligned, pointer
+from streamgda.kernels.simd import LANES, aligned, pointer
 
 _LEAST_REMAINDER = 1e-6  # of the scatter's determinant: below it the formula loses its digits
 
 
-@kernel
-def leave_out(
-    forms: NDArray[np.void], scores: Floats, truth: NDArray[np.int32], counts: Floats,
-    divisors: Floats, gaps: Floats, gap_lines: NDArray[np.intp], rank: int,
-    best: NDArray[np.int64], scratch: Floats,
-) -> None:  # fmt: skip
-    """Turn `scores`, (K, n) squared distances, into probabilities.
+class Fitted(NamedTuple):
+    """What the formula needs of the fit."""
 
-    If the covariance is shared, gaps[gap_lines[i]] holds the squared distances from the mean of
-    row i's class to every class's; otherwise `gaps` is empty. Rows whose `truth` is -1 weren't
-    fitted, and are scored as they are. `best` is -1 for a row without which the covariance would
-    be singular.
+    counts: Floats  # (K,) rows
+    divisors: Floats  # (K,) of each class's covariance
+    rank: int
+
+
+class Gaps(NamedTuple):
+    """table[lines[i]] has the squared distances from the mean of row i's class to every mean."""
+
+    table: Floats  # empty unless the covariance is shared
+    lines: Indices
+
+
+def leave_out(form: Form, scores: Floats, truth: Codes, fitted: Fitted, gaps: Gaps) -> Indices:
+    """Turn `scores`, (n, K) squared distances in column order, into probabilities.
+
+    Rows whose `truth` is -1 weren't fitted, and are scored as they are. Returns each row's most
+    probable class, or -1 for a row without which the covariance would be singular.
     """
+    best = np.empty(len(truth), np.int64)
+    scratch = np.empty(LANES + STRIP * (1 + form.classes))
+    _leave_out(form.record, scores.T, truth, fitted, gaps, best, scratch)
+    return best
+
+
+@kernel
+def _leave_out(
+    records: NDArray[np.void],
+    scores: Floats,
+    truth: Codes,
+    fitted: Fitted,
+    gaps: Gaps,
+    best: Indices,
+    scratch: Floats,
+) -> None:
+    counts, divisors, rank = fitted
     classes, count = scores.shape
     winners = aligned(pointer(scratch))
     q = winners + STRIP
@@ -54,15 +81,15 @@ def leave_out(
                 best[start + i] = -1
                 continue
             change = 0.0
-            if len(gaps):
+            if len(gaps.table):
                 gain = pull / (4 * divisor * remainder)
                 for k in range(classes):
-                    cross = lane[k * STRIP] + distance - gaps[gap_lines[start + i], k]
+                    cross = lane[k * STRIP] + distance - gaps.table[gaps.lines[start + i], k]
                     lane[k * STRIP] = shrink * (lane[k * STRIP] + gain * cross * cross)
             else:
                 change = math.log(remainder) - rank * math.log(shrink)
             lane[own * STRIP] = shrink * pull * pull * distance / remainder + change
-        normalise(forms[0], PROBA, q, winners)
+        normalise(records[0], PROBA, q, winners)
         write_strip(q, classes, rows, pointer(scores) + start, 1, count)
         for i in range(rows):
             best[start + i] |= np.int64(winners[i])

@@ -20,12 +20,17 @@ def queue_size(width: int) -> int:
     return _STRETCHES + 2 * width
 
 
+@inline
+def clear(queue: Pointer) -> None:
+    queue[_CURRENT] = queue[_END] = _STRETCHES
+
+
 @routine
 def enqueue(queue: Pointer, layout: Layout, width: int, start: int, rows: int) -> int:
     """Replace the queue by some rows of a block. Returns how many cache lines they take."""
     by_rows = lies_by_rows(layout)
     lines = 0
-    queue[_CURRENT] = queue[_END] = _STRETCHES
+    clear(queue)
     for j in range(1 if by_rows else width):
         address, _, step = locate_column(layout, j, start)
         dense = 2 * width * layout[0, COLUMN_STEP] if by_rows else 8

@@ -7,12 +7,13 @@ so a row costs one small elimination. Classes lie in the vector lanes.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from streamgda.kernels.compiler import inline, routine
 from streamgda.kernels.elementary import log
-from streamgda.kernels.form import LINEAR, PER_CLASS, STRIP, Form, floats_at
+from streamgda.kernels.record import LINEAR, PER_CLASS, STRIP, Record, floats_at
 from streamgda.kernels.simd import (
     LANES,
     Pack,
@@ -28,6 +29,12 @@ from streamgda.kernels.tiles import padded
 
 _LOG_2PI = math.log(2 * math.pi)
 _SAFE_FACTORS = 4  # pivots that can be multiplied without overflow
+
+
+class _Gaps(NamedTuple):
+    missing: Pointer  # the features, by number
+    size: int
+    gradient: Pointer  # room for g
 
 
 def workspace_size(width: int, diagonal: bool) -> int:
@@ -96,10 +103,9 @@ def _times_residual(line: Pointer, shared: bool, residual: Pointer, count: int) 
 
 
 @inline
-def _linear_terms(
-    form: Form, group: int, row: Pointer, missing: Pointer, count: int, gradient: Pointer
-) -> Pack:
+def _linear_terms(form: Record, group: int, row: Pointer, gaps: _Gaps) -> Pack:
     """q and g with the missing features at the centre, where no term costs d²."""
+    missing, count, gradient = gaps
     width = form.width
     slopes = floats_at(form.lane_slopes) + group * width
     for t in range(count):
@@ -114,10 +120,10 @@ def _linear_terms(
 
 @inline
 def _quadratic_terms(
-    precision: Pointer, shared: bool, width: int, residual: Pointer, missing: Pointer, count: int,
-    gradient: Pointer,
-) -> Pack:  # fmt: skip
+    precision: Pointer, shared: bool, width: int, residual: Pointer, gaps: _Gaps
+) -> Pack:
     """q and g with the missing features at each class's mean."""
+    missing, count, gradient = gaps
     line_size = width if shared else width * LANES
     distance = splat(0.0, 1)
     for i in range(width):
@@ -133,7 +139,7 @@ def _quadratic_terms(
 
 @routine
 def marginalise(
-    form: Form, column: Pointer, normalised: bool, q: Pointer, work: Pointer, missing: Pointer
+    form: Record, column: Pointer, normalised: bool, q: Pointer, work: Pointer, missing: Pointer
 ) -> None:
     """Rewrite q for one lane of a strip, with the change in the normaliser if `normalised`."""
     width = form.width
@@ -155,12 +161,13 @@ def marginalise(
     for t in range(count):
         log_units += units[width + missing[t]]
 
+    gaps = _Gaps(missing, count, gradient)
     log_determinant = splat(0.0, 1)
     for group in range(0, form.classes, LANES):
         precision = floats_at(form.precision) + (0 if shared else group * width * width)
         slopes = floats_at(form.lane_slopes) + group * width
         if form.family == LINEAR and form.precision:
-            distance = _linear_terms(form, group, row, missing, count, gradient)
+            distance = _linear_terms(form, group, row, gaps)
         else:
             means = floats_at(form.lane_means) + group * width
             for j in range(width):
@@ -168,9 +175,7 @@ def marginalise(
             for t in range(count):
                 store(residual + missing[t] * LANES, splat(0.0, 1))
             if form.precision:
-                distance = _quadratic_terms(
-                    precision, shared, width, residual, missing, count, gradient
-                )
+                distance = _quadratic_terms(precision, shared, width, residual, gaps)
             else:
                 distance = log_determinant = splat(0.0, 1)
                 for j in range(0, width * LANES, LANES):

@@ -1,22 +1,28 @@
 """Scoring rows, a strip at a time: centre, measure each class's distance, then normalise."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.kernels.arrays import Codes, Floats, Indices, address
+from streamgda.kernels.block import Block
 from streamgda.kernels.compiler import inline, kernel, routine
 from streamgda.kernels.elementary import exp, log1p
-from streamgda.kernels.form import (
+from streamgda.kernels.form import Form
+from streamgda.kernels.lookahead import enqueue, fetch, queue_size
+from streamgda.kernels.marginal import marginalise, workspace_size
+from streamgda.kernels.record import (
     DIAGONAL,
     LINEAR,
     PANEL,
     REGISTERS,
     STRIP,
     WHITENED,
-    Form,
+    Record,
     floats_at,
 )
-from streamgda.kernels.lookahead import enqueue, fetch, queue_size
-from streamgda.kernels.marginal import marginalise
 from streamgda.kernels.simd import (
     LANES,
     Pack,
@@ -52,6 +58,59 @@ _SUMS = PANEL * REGISTERS
 _DEPTH = 64  # features of a strip that stay in the first-level cache while classes pass over them
 
 
+NO_LEVELS = np.empty((0, 0), np.int32)
+
+
+class _Target(NamedTuple):
+    rows: int
+    output: int
+    address: int
+    row_step: int
+    column_step: int
+    best_address: int  # or 0
+
+
+@inline
+def columns_of(output: int, classes: int) -> int:
+    if output == BEST:
+        return 0
+    return 1 if output == LOG_DENSITY else classes
+
+
+def score(
+    form: Form,
+    block: Block,
+    output: int,
+    out: Floats,
+    levels: Codes = NO_LEVELS,
+    best: Indices | None = None,
+) -> int:
+    """Fill `out`, which is contiguous along one axis, and `best` with the most probable classes.
+
+    `levels` has each categorical column's lines in the form's table. Returns the number of rows,
+    or else the first that can't be scored: it is out of range, or the form refuses its gaps.
+    """
+    rows = block.rows
+    if block.width != form.width or out.shape != (rows, columns_of(output, form.classes)):
+        raise ValueError("The rows, the form and the output differ in shape.")
+    row_step, column_step = out.strides
+    best_address = 0 if best is None else address(best)
+    target = _Target(rows, output, address(out), row_step // 8, column_step // 8, best_address)
+    size = _scratch_size(form.width, form.classes)
+    done = _score(form.record, block.layout, levels, target, np.empty(size))
+    if done < rows:  # What incomplete rows need is laid out only once there is one.
+        record, is_diagonal = form.record_for_gaps
+        scratch = np.empty(size + workspace_size(form.width, is_diagonal))
+        done = _score(record, block.layout, levels, target, scratch)
+    return done
+
+
+@lru_cache(maxsize=64)
+def _scratch_size(width: int, classes: int) -> int:
+    strips = 2 + 2 * padded(width) + copied_step(width) + padded(classes)
+    return queue_size(width) + LANES + BAND_SIZE + STRIP * strips
+
+
 @inline
 def _product(sums: Pack, panel: Pointer, y: Pointer, start: int, stop: int) -> Pack:
     """Add features start to stop of panel·y."""
@@ -61,7 +120,7 @@ def _product(sums: Pack, panel: Pointer, y: Pointer, start: int, stop: int) -> P
 
 
 @routine
-def _linear(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
+def _linear(form: Record, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
     width = form.width
     classes = form.classes
     share = -(-lines // (-(-classes // PANEL) * max(1, -(-width // _DEPTH))))
@@ -76,7 +135,7 @@ def _linear(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> N
 
 
 @routine
-def _diagonal(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
+def _diagonal(form: Record, y: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
     width = form.width
     share = -(-lines // -(-form.classes // 2))
     for k in range(0, form.classes, 2):
@@ -93,7 +152,7 @@ def _diagonal(form: Form, y: Pointer, q: Pointer, queue: Pointer, lines: int) ->
 
 
 @routine
-def _whiten(form: Form, y: Pointer, z: Pointer) -> None:
+def _whiten(form: Record, y: Pointer, z: Pointer) -> None:
     panel = floats_at(form.matrix)
     for i in range(0, form.width, PANEL):
         stop = min(i + PANEL, form.width)
@@ -102,7 +161,9 @@ def _whiten(form: Form, y: Pointer, z: Pointer) -> None:
 
 
 @routine
-def _per_class(form: Form, y: Pointer, z: Pointer, q: Pointer, queue: Pointer, lines: int) -> None:
+def _per_class(
+    form: Record, y: Pointer, z: Pointer, q: Pointer, queue: Pointer, lines: int
+) -> None:
     width = form.width
     panel = floats_at(form.matrix)
     share = -(-lines // form.classes)
@@ -121,7 +182,7 @@ def _per_class(form: Form, y: Pointer, z: Pointer, q: Pointer, queue: Pointer, l
 
 @routine
 def _add_levels(
-    form: Form, levels: NDArray[np.int32], start: int, count: int, q: Pointer, spare: Pointer
+    form: Record, levels: Codes, start: int, count: int, q: Pointer, spare: Pointer
 ) -> None:
     """Take twice the log-likelihood of each row's categorical values from q."""
     whole = padded(form.classes)
@@ -139,7 +200,7 @@ def _add_levels(
 
 
 @routine
-def normalise(form: Form, output: int, q: Pointer, best: Pointer) -> None:
+def normalise(form: Record, output: int, q: Pointer, best: Pointer) -> None:
     """Turn q into the output in place, and leave each row's most probable class in `best`."""
     classes = form.classes
     top = splat(-np.inf, REGISTERS)
@@ -207,24 +268,12 @@ def write_strip(
         transpose(q, STRIP, columns, rows, out, row_step)
 
 
-def scratch_size(width: int, classes: int) -> int:
-    """Floats that `score` needs for complete rows."""
-    strips = 2 + 2 * padded(width) + copied_step(width) + padded(classes)
-    return queue_size(width) + LANES + BAND_SIZE + STRIP * strips
-
-
 @kernel
-def score(
-    forms: NDArray[np.void], layout: Layout, count: int, levels: NDArray[np.int32], output: int,
-    out: int, row_step: int, column_step: int, best_out: int, scratch: NDArray[np.float64],
-) -> int:  # fmt: skip
-    """Write `output` for `count` rows to the address `out`.
-
-    `levels` has each categorical column's lines in the form's table. Unless `best_out` is 0, the
-    most probable classes go there as int64. Returns `count`, or else the first row that can't be
-    scored: it is out of range, or it is incomplete and the form isn't ready for that.
-    """
-    form = forms[0]
+def _score(
+    records: NDArray[np.void], layout: Layout, levels: Codes, target: _Target, scratch: Floats
+) -> int:
+    count, output, out, row_step, column_step, best_out = target
+    form = records[0]
     width = form.width
     classes = form.classes
     whole = padded(form.width)
@@ -237,7 +286,7 @@ def score(
     spare = y + 2 * whole * STRIP
     missing = pointer_at(spare, np.int64)
     work = spare + (BAND_SIZE + whole * STRIP)
-    columns = 0 if output == BEST else 1 if output == LOG_DENSITY else classes
+    columns = columns_of(output, classes)
     # Memory serves separate columns well only in long stretches.
     span = STRIP * (1 if lies_by_rows(layout) else max(1, 1024 // max(width, 32)))
     lines = 0

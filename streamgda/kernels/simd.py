@@ -13,12 +13,19 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Signature
 from numba.core.typing import signature as signature_of
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+# These two exist only in compiled code, where Python's types don't reach.
 Pack: TypeAlias = Any
 Pointer: TypeAlias = Any
-Typed: TypeAlias = tuple[Any, Callable[..., Any]] | None
+
+Values: TypeAlias = Sequence[ir.Value]
+Emitter: TypeAlias = Callable[..., ir.Value]
+Typed: TypeAlias = tuple[Signature, Emitter]  # what an intrinsic gives Numba
 
 LANES = 8
 # Whether 32 full-width registers exist. It sets how many sums a loop keeps in flight.
@@ -43,41 +50,43 @@ class _PackType(types.Type):
 
 @register_model(_PackType)
 class _PackModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pack: _PackType) -> None:
+    def __init__(self, manager: DataModelManager, pack: _PackType) -> None:
         super().__init__(manager, pack, ir.ArrayType(_REGISTER, pack.registers))
 
 
-def _split(builder: Any, pack: Any) -> list[Any]:
+def _split(builder: ir.IRBuilder, pack: ir.Value) -> list[ir.Value]:
     return [builder.extract_value(pack, i) for i in range(pack.type.count)]
 
 
-def _join(builder: Any, registers: Iterable[Any]) -> Any:
+def _join(builder: ir.IRBuilder, registers: Iterable[ir.Value]) -> ir.Value:
     return cgutils.pack_array(builder, list(registers))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+def _shuffle(
+    builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Sequence[int]
+) -> ir.Value:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT, LANES)(list(lanes)))
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
+def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
     return _shuffle(builder, vector, vector, [0] * LANES)
 
 
-def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def _multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
     return _call(builder, "llvm.fmuladd.v8f64", _REGISTER, a, b, c)
 
 
-def _register_at(builder: Any, pointer: Any, offset: Any) -> Any:
+def _register_at(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> ir.Value:
     return builder.bitcast(builder.gep(pointer, [offset]), _REGISTER.as_pointer())
 
 
-def _first_lanes(builder: Any, count: Any) -> Any:
+def _first_lanes(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
     return builder.icmp_signed("<", _BITS(list(range(LANES))), _broadcast(builder, count))
 
 
@@ -85,20 +94,24 @@ def _first_lanes(builder: Any, count: Any) -> Any:
 
 
 @intrinsic
-def pointer(_: Any, array: Any) -> Typed:
+def pointer(_: object, array: types.Type) -> Typed:
     """The first element of a contiguous array."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         return context.make_array(array)(context, builder, values[0]).data
 
     return types.CPointer(array.dtype)(array), emit
 
 
 @intrinsic
-def pointer_at(_: Any, address: Any, element: Any) -> Typed:
+def pointer_at(_: object, address: types.Type, element: types.Type) -> Typed:
     """An integer address, or another pointer, as a pointer to `element`, a NumPy scalar type."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         convert = builder.bitcast if isinstance(address, types.CPointer) else builder.inttoptr
         return convert(values[0], context.get_value_type(signature.return_type))
 
@@ -106,10 +119,12 @@ def pointer_at(_: Any, address: Any, element: Any) -> Typed:
 
 
 @intrinsic
-def aligned(_: Any, start: Any) -> Typed:
+def aligned(_: object, start: types.Type) -> Typed:
     """The first cache line boundary from `start` on."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         address = builder.add(builder.ptrtoint(values[0], _LONG), _LONG(63))
         return builder.inttoptr(builder.and_(address, _LONG(-64)), values[0].type)
 
@@ -117,8 +132,8 @@ def aligned(_: Any, start: Any) -> Typed:
 
 
 @type_callable(operator.add)
-def _type_advance(_: Any) -> Any:
-    def typer(start: Any, offset: Any) -> Any:
+def _type_advance(_: object) -> Callable[..., types.Type | None]:
+    def typer(start: types.Type, offset: types.Type) -> types.Type | None:
         if isinstance(start, types.CPointer) and isinstance(offset, types.Integer):
             return start
         return None
@@ -127,16 +142,20 @@ def _type_advance(_: Any) -> Any:
 
 
 @lower_builtin(operator.add, types.CPointer, types.Integer)
-def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _advance(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+) -> ir.Value:
     offset = context.cast(builder, values[1], signature.args[1], types.int64)
     return builder.gep(values[0], [offset])
 
 
 @intrinsic
-def prefetch(_: Any, start: Any) -> Typed:
+def prefetch(_: object, start: types.Type) -> Typed:
     """Ask for a cache line. Any address is safe."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> None:
         line = builder.bitcast(values[0], cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(2), _INT(1))
 
@@ -147,20 +166,24 @@ def prefetch(_: Any, start: Any) -> Typed:
 
 
 @intrinsic(prefer_literal=True)
-def splat(_: Any, value: Any, registers: Any) -> Typed:
+def splat(_: object, value: types.Type, registers: types.Type) -> Typed:
     """`value` in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         return _join(builder, [_broadcast(builder, values[0])] * registers.literal_value)
 
     return _PackType(registers.literal_value)(types.float64, registers), emit
 
 
 @intrinsic(prefer_literal=True)
-def load(_: Any, start: Any, registers: Any) -> Typed:
+def load(_: object, start: types.Type, registers: types.Type) -> Typed:
     """Consecutive values from memory."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         offsets = range(0, registers.literal_value * LANES, LANES)
         places = [_register_at(builder, values[0], _LONG(offset)) for offset in offsets]
         return _join(builder, (builder.load(place, align=1) for place in places))
@@ -169,10 +192,12 @@ def load(_: Any, start: Any, registers: Any) -> Typed:
 
 
 @intrinsic
-def store(_: Any, start: Any, pack: Any) -> Typed:
+def store(_: object, start: types.Type, pack: types.Type) -> Typed:
     """Consecutive values to memory."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> None:
         for i, register in enumerate(_split(builder, values[1])):
             builder.store(register, _register_at(builder, values[0], _LONG(i * LANES)), align=1)
 
@@ -180,10 +205,12 @@ def store(_: Any, start: Any, pack: Any) -> Typed:
 
 
 @intrinsic
-def load_first(_: Any, start: Any, count: Any) -> Typed:
+def load_first(_: object, start: types.Type, count: types.Type) -> Typed:
     """One register that holds `count` values, then zeros. Memory past them is not touched."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         place = _register_at(builder, values[0], _LONG(0))
         mask = _first_lanes(builder, values[1])
         name = "llvm.masked.load.v8f64.p0"
@@ -194,10 +221,12 @@ def load_first(_: Any, start: Any, count: Any) -> Typed:
 
 
 @intrinsic
-def store_first(_: Any, start: Any, pack: Any, count: Any) -> Typed:
+def store_first(_: object, start: types.Type, pack: types.Type, count: types.Type) -> Typed:
     """The first `count` lanes of one register to memory."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> None:
         place = _register_at(builder, values[0], _LONG(0))
         mask = _first_lanes(builder, values[2])
         [register] = _split(builder, values[1])
@@ -207,10 +236,12 @@ def store_first(_: Any, start: Any, pack: Any, count: Any) -> Typed:
 
 
 @intrinsic
-def transposed(_: Any, square: Any) -> Typed:
+def transposed(_: object, square: types.Type) -> Typed:
     """The transpose of a tuple of eight registers."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         rows = [_split(builder, pack)[0] for pack in _split(builder, values[0])]
         for span in (1, 2, 4):  # Swap the off-diagonal blocks of each size.
             upper = [LANES + j - span if j & span else j for j in range(LANES)]
@@ -227,10 +258,12 @@ def transposed(_: Any, square: Any) -> Typed:
 # Arithmetic.
 
 
-def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+def _lanewise(operation: Emitter) -> Emitter:
     """Code that applies `operation` to matching registers, broadcasting scalar operands."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         operands = [
             _split(builder, value)
             if isinstance(kind, _PackType)
@@ -243,7 +276,7 @@ def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
     return emit
 
 
-def _pack_among(*operands: Any) -> _PackType | None:
+def _pack_among(*operands: types.Type) -> _PackType | None:
     return next((operand for operand in operands if isinstance(operand, _PackType)), None)
 
 
@@ -260,26 +293,30 @@ for _operators, _instruction in (
 
 
 @intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
+def fma(_: object, a: types.Type, b: types.Type, c: types.Type) -> Typed:
     """a·b + c."""
     return signature_of(_pack_among(a, b, c), a, b, c), _lanewise(_multiply_add)
 
 
 @intrinsic
-def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Typed:
+def if_less(
+    _: object, a: types.Type, b: types.Type, then: types.Type, otherwise: types.Type
+) -> Typed:
     """`then` in the lanes where a < b, `otherwise` in the rest and where either is NaN."""
 
-    def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def choose(
+        builder: ir.IRBuilder, a: ir.Value, b: ir.Value, then: ir.Value, otherwise: ir.Value
+    ) -> ir.Value:
         return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
     return signature_of(_pack_among(a, b), a, b, then, otherwise), _lanewise(choose)
 
 
 @intrinsic
-def power_of_two(_: Any, pack: Any) -> Typed:
+def power_of_two(_: object, pack: types.Type) -> Typed:
     """2**n for whole numbers n from -1022 to 1023."""
 
-    def build(builder: Any, register: Any) -> Any:
+    def build(builder: ir.IRBuilder, register: ir.Value) -> ir.Value:
         # Adding 2**52 leaves the biased exponent in the lowest bits.
         biased = builder.fadd(register, _REGISTER([2.0**52 + 1023] * LANES))
         bits = builder.shl(builder.bitcast(biased, _BITS), _BITS([52] * LANES))
@@ -289,10 +326,10 @@ def power_of_two(_: Any, pack: Any) -> Typed:
 
 
 @intrinsic
-def exponent(_: Any, pack: Any) -> Typed:
+def exponent(_: object, pack: types.Type) -> Typed:
     """floor(log2(x)) of positive normal numbers."""
 
-    def extract(builder: Any, register: Any) -> Any:
+    def extract(builder: ir.IRBuilder, register: ir.Value) -> ir.Value:
         biased = builder.lshr(builder.bitcast(register, _BITS), _BITS([52] * LANES))
         return builder.sitofp(builder.sub(biased, _BITS([1023] * LANES)), _REGISTER)
 
@@ -300,10 +337,12 @@ def exponent(_: Any, pack: Any) -> Typed:
 
 
 @intrinsic
-def outer_add(_: Any, sums: Any, scalars: Any, pack: Any) -> Typed:
+def outer_add(_: object, sums: types.Type, scalars: types.Type, pack: types.Type) -> Typed:
     """Add scalars[i]·pack to the i-th pack-sized part of `sums`: one step of a matrix product."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         factors = _split(builder, values[2])
         results = []
         for i, total in enumerate(_split(builder, values[0])):
@@ -316,10 +355,12 @@ def outer_add(_: Any, sums: Any, scalars: Any, pack: Any) -> Typed:
 
 
 @intrinsic
-def add_squares(_: Any, sums: Any, parts: Any) -> Typed:
+def add_squares(_: object, sums: types.Type, parts: types.Type) -> Typed:
     """Add to `sums` the square of each sums-sized part of `parts`."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         totals = _split(builder, values[0])
         for i, register in enumerate(_split(builder, values[1])):
             place = i % sums.registers
@@ -330,10 +371,12 @@ def add_squares(_: Any, sums: Any, parts: Any) -> Typed:
 
 
 @intrinsic
-def lane_sum(_: Any, pack: Any) -> Typed:
+def lane_sum(_: object, pack: types.Type) -> Typed:
     """The sum of all lanes, added pairwise."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         total, *others = _split(builder, values[0])
         for register in others:
             total = builder.fadd(total, register)

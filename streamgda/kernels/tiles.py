@@ -5,28 +5,25 @@ strided matrix, or one line for each column. Types are told apart at run time, s
 kernel serves them all.
 """
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamgda.kernels.compiler import inline, kernel, routine
+from streamgda.kernels.arrays import Floats
+from streamgda.kernels.compiler import inline, routine
 from streamgda.kernels.simd import (
     LANES,
     Pointer,
     Typed,
-    aligned,
-    if_less,
-    lane_sum,
+    Values,
     load,
     load_first,
-    pointer,
     pointer_at,
-    splat,
     store,
     store_first,
     transposed,
@@ -38,10 +35,9 @@ TYPES = {np.dtype(code): i for i, code in enumerate(_CODES)}
 FLOAT64 = 0
 
 LARGEST = 1e140  # Squares of larger values, summed over many rows, could overflow.
-SOUND, MISSING, OUT_OF_RANGE = range(3)
 
-_BAND = 256  # rows read from a column at a time
-BAND_SIZE = LANES * _BAND
+BAND = 256  # rows read from a column at a time
+BAND_SIZE = LANES * BAND
 
 Layout = NDArray[np.int64]
 Lines = tuple[Pointer, ...]
@@ -60,14 +56,23 @@ def copied_step(width: int) -> int:
 
 
 @intrinsic
-def _cast_values(_: Any, address: Any, code: Any, step: Any, count: Any, out: Any) -> Typed:
+def _cast_values(
+    _: object,
+    address: types.Type,
+    code: types.Type,
+    step: types.Type,
+    count: types.Type,
+    out: types.Type,
+) -> Typed:
     """A switch on the type, with a vector loop and a scalar loop in each case."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> None:
         address, code, step, count, out = values
         long = address.type
 
-        def copy(number: Any, lanes: int, start: Any, stop: Any) -> None:
+        def copy(number: types.Type, lanes: int, start: ir.Value, stop: ir.Value) -> None:
             source = ir.VectorType(context.get_value_type(number), lanes)
             target = ir.VectorType(ir.DoubleType(), lanes)
             with cgutils.for_range_slice(builder, start, stop, long(lanes)) as (i, _):
@@ -184,20 +189,20 @@ def read_rows(
     step = width
     if not lies_by_rows(layout):
         step = copied_step(width)
-        for i in range(0, count, _BAND):
+        for i in range(0, count, BAND):
             for j in range(0, width, LANES):
                 first = start + i
-                height = min(_BAND, count - i)
+                height = min(BAND, count - i)
                 last = width - 1
                 lines = (
                     _column(layout, j, first, height, band),
-                    _column(layout, min(j + 1, last), first, height, band + _BAND),
-                    _column(layout, min(j + 2, last), first, height, band + 2 * _BAND),
-                    _column(layout, min(j + 3, last), first, height, band + 3 * _BAND),
-                    _column(layout, min(j + 4, last), first, height, band + 4 * _BAND),
-                    _column(layout, min(j + 5, last), first, height, band + 5 * _BAND),
-                    _column(layout, min(j + 6, last), first, height, band + 6 * _BAND),
-                    _column(layout, min(j + 7, last), first, height, band + 7 * _BAND),
+                    _column(layout, min(j + 1, last), first, height, band + BAND),
+                    _column(layout, min(j + 2, last), first, height, band + 2 * BAND),
+                    _column(layout, min(j + 3, last), first, height, band + 3 * BAND),
+                    _column(layout, min(j + 4, last), first, height, band + 4 * BAND),
+                    _column(layout, min(j + 5, last), first, height, band + 5 * BAND),
+                    _column(layout, min(j + 6, last), first, height, band + 6 * BAND),
+                    _column(layout, min(j + 7, last), first, height, band + 7 * BAND),
                 )
                 _transpose_band(lines, min(LANES, width - j), height, rows + (i * step + j), step)
     elif row_step == width * column_step:
@@ -219,50 +224,14 @@ def read_columns(
     else:
         for j in range(width):
             address, code, step = locate_column(layout, j, start)
-            if (
-                code == FLOAT64 and step == 8 and count % LANES == 0
-            ):  # Too short to be worth a call.
+            is_plain = code == FLOAT64 and step == 8 and count % LANES == 0
+            if is_plain:  # Too short to be worth a call.
                 for i in range(0, count, LANES):
                     store(out + (j * out_step + i), load(pointer_at(address, np.float64) + i, 1))
             else:
                 _convert(address, code, step, count, out + j * out_step)
 
 
-@kernel
-def copy_rows(layout: Layout, out: NDArray[np.float64], scratch: NDArray[np.float64]) -> None:
-    """Fill a C-ordered matrix."""
-    count, width = out.shape
-    for start in range(0, count, _BAND):
-        height = min(_BAND, count - start)
-        rows, step = read_rows(layout, width, start, height, aligned(pointer(scratch)))
-        for i in range(height):
-            for j in range(0, width, LANES):
-                values = load_first(rows + (i * step + j), width - j)
-                store_first(pointer(out) + ((start + i) * width + j), values, width - j)
-
-
-@kernel
-def grade_rows(
-    layout: Layout, width: int, grades: NDArray[np.uint8], scratch: NDArray[np.float64]
-) -> int:
-    """Grade each row SOUND, MISSING or, which is worse, OUT_OF_RANGE. Returns the worst grade."""
-    worst = SOUND
-    for start in range(0, len(grades), _BAND):
-        height = min(_BAND, len(grades) - start)
-        rows, step = read_rows(layout, width, start, height, aligned(pointer(scratch)))
-        for i in range(height):
-            unsound = huge = splat(0.0, 1)
-            for j in range(0, width, LANES):
-                values = load_first(rows + (i * step + j), width - j)
-                square = values * values
-                unsound += if_less(square, np.inf, 0.0, 1.0)
-                huge += if_less(LARGEST**2, square, 1.0, 0.0)
-            grade = OUT_OF_RANGE if lane_sum(huge) else int(lane_sum(unsound) > 0)
-            grades[start + i] = grade
-            worst = max(worst, grade)
-    return worst
-
-
-def scratch_for(width: int, rows: int) -> NDArray[np.float64]:
-    """Room for `copy_rows` or `grade_rows`."""
-    return np.empty(LANES + BAND_SIZE + min(rows, _BAND) * copied_step(width))
+def band_scratch(width: int, rows: int) -> Floats:
+    """Room for `read_rows` to copy one band of a block, once it is aligned."""
+    return np.empty(LANES + BAND_SIZE + min(rows, BAND) * copied_step(width))

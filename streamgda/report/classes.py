@@ -7,8 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from numpy.typing import NDArray
 
-from streamgda.core.model import Model
-from streamgda.kernels.moments import Floats
+from streamgda.kernels.arrays import Floats
+from streamgda.model.decision import Decision
+from streamgda.model.model import Model, solution_of
+from streamgda.model.settings import Settings
+from streamgda.model.solve import Solution, solve
 from streamgda.report.style import PLAIN, class_colours, open_frame, shortened
 
 _RESOLUTION = 400
@@ -24,18 +27,21 @@ class _View(NamedTuple):
     shares: Floats
 
     @classmethod
-    def of(cls, model: Model) -> "_View":
-        shared = model
-        if not model.family.is_shared:
-            shrinkage = 1 if model.family.is_diagonal else model.settings.shrinkage
-            shared = Model.quietly(model.stats, priors=model.priors, shrinkage=shrinkage)
+    def of(cls, solution: Solution) -> "_View":
+        gaussians = solution.classifier.gaussians
+        shared = solution.classifier
+        if not gaussians.is_shared:
+            settings = solution.settings
+            shrinkage = 1 if settings.is_diagonal else settings.shrinkage
+            lda = Settings(priors=shared.decision.priors, shrinkage=shrinkage)
+            shared = solve(solution.totals, lda).classifier
         axes = shared.scalings[:, :2]
-        ratios = shared.fisher.ratios
-        roots = [axes.T @ model.root(group) for group in range(len(model.solved.factors))]
+        covariance = gaussians.covariance
+        roots = [axes.T @ covariance.root(group) for group in range(covariance.groups)]
         covariances = np.array([root @ root.T for root in roots]) + 1e-12 * np.eye(axes.shape[1])
-        means = (model.solved.means - shared.fisher.origin) @ axes
+        means = (gaussians.offsets - shared.fisher.origin) @ axes
         shape = (len(means), *covariances.shape[1:])
-        return cls(means, np.broadcast_to(covariances, shape), ratios / (ratios.sum() or 1))
+        return cls(means, np.broadcast_to(covariances, shape), shared.fisher.variance_shares)
 
     def log_density(self, k: int, points: Floats) -> Floats:
         offsets = points - self.means[k]
@@ -52,28 +58,28 @@ class _View(NamedTuple):
         return np.array([(self.means - reach).min(axis=0), (self.means + reach).max(axis=0)])
 
 
-def _decisions(model: Model, view: _View, points: Floats) -> NDArray[np.intp]:
+def _decisions(decision: Decision, view: _View, points: Floats) -> NDArray[np.intp]:
     """The class predicted at each point, by someone who sees only these coordinates."""
 
     def decide(line: Floats) -> NDArray[np.intp]:
         joint = np.array([view.log_density(k, line) for k in range(len(view.means))]).T
-        joint += model.log_priors
-        if model.settings.costs is None:
+        joint += decision.log_priors
+        if decision.costs is None:
             return joint.argmax(axis=1)
         odds = np.exp(joint - joint.max(axis=1, keepdims=True))
-        return model.settings.costs.risks(odds).argmin(axis=1)
+        return decision.costs.risks(odds).argmin(axis=1)
 
     lines = np.array_split(points.reshape(-1, points.shape[-1]), len(view.means) // 20 + 1)
     return np.concatenate([decide(line) for line in lines]).reshape(points.shape[:-1])
 
 
-def _name_classes(model: Model, ax: Axes, places: Floats, colours: Floats) -> None:
+def _name_classes(decision: Decision, ax: Axes, places: Floats, colours: Floats) -> None:
     """Name the likeliest classes first, passing over names that would overlap."""
-    names = model.vocabulary.to_text()
+    names = decision.classes.to_text()
     many = len(places) > _MOST_NAMES
     fractions = (ax.transData + ax.transAxes.inverted()).transform(places)
     taken: list[tuple[Floats, float]] = []
-    for k in np.argsort(-model.priors, kind="stable"):
+    for k in np.argsort(-decision.priors, kind="stable"):
         name = shortened(names[k], 16)
         half = 0.007 * len(name) + 0.008
         for lift in (0.03,) if many else (0.03, -0.035, 0.08, -0.085, 0.13, -0.135, 0.18):
@@ -90,9 +96,9 @@ def _name_classes(model: Model, ax: Axes, places: Floats, colours: Floats) -> No
                 break
 
 
-def _draw_curves(view: _View, ax: Axes, model: Model, line: Floats, colours: Floats) -> Floats:
+def _draw_curves(view: _View, ax: Axes, priors: Floats, line: Floats, colours: Floats) -> Floats:
     peaks = []
-    for k, prior in enumerate(model.priors):
+    for k, prior in enumerate(priors):
         xs = np.union1d(
             line, view.means[k] + np.sqrt(view.covariances[k, 0]) * np.linspace(-4, 4, 41)
         )
@@ -121,8 +127,15 @@ def _draw_ellipses(view: _View, ax: Axes, colours: Floats) -> None:
 
 
 def plot_classes(model: Model, ax: Axes) -> Axes:
-    """Classes as ellipses, or with one coordinate as curves, over the decision regions."""
-    view = _View.of(model)
+    """Classes as ellipses, or with one coordinate as curves, over the decision regions.
+
+    Args:
+        model: Whose classes to draw.
+        ax: Where to draw. It is returned.
+    """
+    solution = solution_of(model)
+    decision = solution.classifier.decision
+    view = _View.of(solution)
     colours = class_colours(len(model.classes))
     if not (dimensions := view.means.shape[1]):
         ax.set_axis_off()
@@ -130,9 +143,9 @@ def plot_classes(model: Model, ax: Axes) -> Axes:
         return ax
     low, high = view.bounds()
     lines = np.linspace(low, high, _RESOLUTION).T
-    regions = np.atleast_2d(_decisions(model, view, np.stack(np.meshgrid(*lines), axis=-1)))
+    regions = np.atleast_2d(_decisions(decision, view, np.stack(np.meshgrid(*lines), axis=-1)))
     if dimensions == 1:
-        places = _draw_curves(view, ax, model, lines[0], colours)
+        places = _draw_curves(view, ax, decision.priors, lines[0], colours)
         extent = (low[0], high[0], 0, 1.15 * places[:, 1].max())
     else:
         _draw_ellipses(view, ax, colours)
@@ -144,6 +157,6 @@ def plot_classes(model: Model, ax: Axes) -> Axes:
     ax.set(xlim=extent[:2], ylim=extent[2:])
     for i, set_label in enumerate((ax.set_xlabel, ax.set_ylabel)[:dimensions]):
         set_label(f"ld{i + 1} ({view.shares[i]:.0%} of the variance between classes)")
-    _name_classes(model, ax, places, colours)
+    _name_classes(decision, ax, places, colours)
     open_frame(ax)
     return ax

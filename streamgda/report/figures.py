@@ -1,15 +1,17 @@
 """The features that matter, the confusion matrix, and calibration."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import EngFormatter
 
-from streamgda.core.metrics import ratio
-from streamgda.core.model import Model
 from streamgda.data.labels import to_text
-from streamgda.jobs.evaluate import Evaluation
-from streamgda.kernels.moments import Floats
+from streamgda.jobs.evaluation import Evaluation
+from streamgda.jobs.metrics import ratio
+from streamgda.kernels.arrays import Floats
+from streamgda.model.model import Model, classifier_of
 from streamgda.report.style import INK, PLAIN, open_frame, shortened
 
 _MOST_TICKS = 25
@@ -23,14 +25,21 @@ def _association(counts: Floats) -> float:
 
 
 def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
-    """The features with the largest share of their variance between the classes."""
+    """The features with the largest share of their variance between the classes.
+
+    Args:
+        model: Whose features to rank.
+        ax: Where to draw. It is returned.
+        most: How many to show.
+    """
+    classifier = classifier_of(model)
     stats = model.stats
     shares = stats.counts / stats.counts.sum()
-    means = stats.means - model.centre
+    means = stats.means - classifier.gaussians.centre
     between = shares @ np.square(means - shares @ means)
     strengths = [*ratio(between, between + stats.variances())]
-    strengths += [max(_association(table.counts), 0) for table in model.categories]
-    names = [*model.inputs.features, *model.inputs.categorical]
+    strengths += [max(_association(table.counts), 0) for table in classifier.gaussians.categories]
+    names = [*classifier.feature_map.features, *classifier.feature_map.categorical]
     best = np.argsort(np.negative(strengths), kind="stable")[:most]
 
     bars = ax.barh(range(len(best)), np.take(strengths, best), height=0.7, color=INK)
@@ -44,12 +53,17 @@ def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
 
 
 def plot_confusion(evaluation: Evaluation, ax: Axes) -> Axes:
-    """Each true class's rows, as shares, by predicted class."""
+    """Each true class's rows, as shares, by predicted class.
+
+    Args:
+        evaluation: What `evaluate` gave.
+        ax: Where to draw. It is returned.
+    """
     counts = evaluation.confusion
     names = [shortened(to_text(k), 16) for k in evaluation.classes]
     shares = ratio(counts, np.broadcast_to(evaluation.support[:, None], counts.shape))
     image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
-    ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
+    ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     shown = [names[k] for k in ticks]
     size = 9 if len(names) <= _MOST_NUMBERS else 7
     ax.set_xticks(ticks, shown, rotation=45, ha="right", rotation_mode="anchor", size=size, **PLAIN)
@@ -68,7 +82,12 @@ def plot_confusion(evaluation: Evaluation, ax: Axes) -> Axes:
 
 
 def plot_calibration(evaluation: Evaluation, ax: Axes) -> Axes:
-    """How often an event happened, by the probability that it was given. Area shows the rows."""
+    """How often an event happened, by the probability that it was given. Area shows the rows.
+
+    Args:
+        evaluation: What `evaluate` gave.
+        ax: Where to draw. It is returned.
+    """
     count, predicted, observed = (
         np.array(evaluation.calibration[name].to_pylist())
         for name in ("count", "predicted", "observed")

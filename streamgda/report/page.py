@@ -12,9 +12,9 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamgda.core import summary
-from streamgda.core.model import Model
-from streamgda.jobs.evaluate import Evaluation
+from streamgda.jobs.evaluation import Evaluation, headline
+from streamgda.model import summary
+from streamgda.model.model import Model, solution_of
 from streamgda.report.classes import plot_classes
 from streamgda.report.figures import plot_calibration, plot_confusion, plot_features
 from streamgda.storage.outputs import OutputKind, opens_with
@@ -58,10 +58,16 @@ def _details(title: str, text: str) -> str:
 
 
 def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
-    """The classes, the features that matter, what was left out, and any evaluation."""
-    facts = model.describe()
-    heading = escape(summary.heading(facts))
-    bars = min(len(model.inputs.names), 15)
+    """The classes, the features that matter, what was left out, and any evaluation.
+
+    Args:
+        model: What to draw.
+        evaluation: What `evaluate` gave for it.
+    """
+    solution = solution_of(model)
+    heading = escape(summary.heading(solution))
+    bars = min(len(solution.totals.feature_map.inputs), 15)
+    left_out = [*summary.left_out_lines(solution.totals.ledger), *summary.notes(solution)]
     parts = [
         _HEAD,
         f"<title>{heading}</title><h1>{heading}</h1><h2>The classes</h2>",
@@ -78,12 +84,12 @@ def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
             "How well each feature tells the classes apart on its own, from 0 to 1.",
         ),
         "<h2>What was left out</h2>",
-        _items(summary.left_out_lines(facts) + facts["notes"] or ["Nothing."]),
+        _items(left_out or ["Nothing."]),
         _details("The whole summary", model.summary()),
     ]
     if evaluation is not None:
         parts += [
-            f'<h2>How it does</h2>{_items(evaluation.headline())}<div class="pair">',
+            f'<h2>How it does</h2>{_items(headline(evaluation))}<div class="pair">',
             _figure(partial(plot_confusion, evaluation), (5, 4.8), "Confusion, shaded by row."),
             _figure(
                 partial(plot_calibration, evaluation),

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from streamgda.kernels.moments import Floats
+from streamgda.kernels.arrays import Floats
 from streamgda.text import printable
 
 INK = "#2f6690"

@@ -1,30 +1,44 @@
-"""What jobs ask of their data, and the sources that are already in memory or arrive as a stream."""
+"""What jobs may ask of their rows, wherever those lie."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import pyarrow as pa
 
 from streamgda.data import arrow
-from streamgda.data.batch import Batch, Types, named_columns, table_batch
+from streamgda.data.batch import Batch
+from streamgda.data.columns import ColumnKey, Types, names_in, no_such_column
 from streamgda.data.filters import Filter
-from streamgda.data.metadata import index_columns, unlabelled_marks
 from streamgda.data.numbers import first_width
 from streamgda.data.regions import EVERYWHERE, Region
-from streamgda.errors import InputError, no_such_column
+from streamgda.data.roles import Roles
 from streamgda.sources.records import FileRecord
+from streamgda.storage.identity import FileIdentity
 from streamgda.storage.outputs import Output
+
+Tick: TypeAlias = Callable[[int], object]  # hears of rows as they are read
+Guard: TypeAlias = Callable[[Output], None]  # refuses an output that would spoil a source
+
+
+def ignore(rows: int) -> None:
+    pass
 
 
 class Sizes(NamedTuple):
-    """Rows to handle at once, and rows to give one worker. Threads play no part in them."""
+    batch: int  # rows to handle at once
+    split: int  # rows to give one worker
 
-    batch: int
-    split: int
+
+@dataclass(frozen=True)
+class Request:
+    """What a pass wants to read. The source adds its roles, and what its filter tests."""
+
+    columns: Sequence[ColumnKey]
+    sizes: Sizes
+    few_valued: Collection[str] = ()  # columns that are worth reading as dictionaries
 
 
 class Part(Protocol):
@@ -33,7 +47,11 @@ class Part(Protocol):
     @property
     def rows(self) -> int: ...
 
-    def read(self, threaded: bool) -> Iterable[Batch]: ...
+    @property
+    def reached(self) -> FileRecord | None:
+        """What has been read of its file once it has been, if a pass can go on from there."""
+
+    def read(self, *, threaded: bool) -> Iterable[Batch]: ...
 
 
 @dataclass(frozen=True)
@@ -47,60 +65,64 @@ class Split:
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
-    def batches(
-        self, threaded: bool = False, tick: Callable[[int], object] = lambda rows: None
-    ) -> Iterator[Batch]:
+    def batches(self, *, threaded: bool = False, tick: Tick = ignore) -> Iterator[Batch]:
         """The rows that pass the filter. `tick` hears of all that are read."""
         for part in self.parts:
-            for batch in part.read(threaded):
+            for batch in part.read(threaded=threaded):
                 tick(batch.rows)
                 if passed := self.filter.apply(batch) if self.filter else batch:
                     yield passed
 
 
+@dataclass(frozen=True)
+class Abilities:
+    """Jobs ask these, and never what class a source is."""
+
+    repeat: bool = True  # give its rows a second time
+    keep_order: bool = True  # and then in the same order
+    slice_freely: bool = False  # give any rows at no cost
+    decode_on_threads: bool = False
+    go_to_workers: bool = False  # be read by a cluster
+    resume: bool = False  # leave out what an earlier pass has read
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Source(ABC):
-    """Rows with named columns, which can be cut into splits."""
+    """Rows with named columns, which can be cut into splits. A source never changes."""
 
     types: Types
     reserved: Mapping[str, str]  # columns that aren't features unless asked for, and why
-    rows: int | None = None  # before filtering, if known
-    filter: Filter | None = None
-    few_valued: frozenset[str] = frozenset()  # columns that are worth reading as dictionaries
-    passed_over: Mapping[str, str] = {}  # files that aren't read, and why
-    empty_files: Sequence[str] = ()
-    is_repeatable = True
-    guard: Callable[[Output], None]  # refuses an output that would spoil these rows
-    largest_part = 0  # the most rows that can only be read from their start
+    roles: Roles
+    filter: Filter | None
+    guard: Guard
+    can: Abilities
+    passed_over: Mapping[str, str] = field(default_factory=dict)  # file: reason
 
     @abstractmethod
-    def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]: ...
+    def splits(self, request: Request) -> Iterator[Split]: ...
+
+    # Its size.
 
     @property
-    def region(self) -> Region:
-        return self.filter.region if self.filter else EVERYWHERE
-
-    def records(self) -> list[FileRecord] | None:
-        """What a whole pass reads, or None if the rows come from no known files."""
+    def rows(self) -> int | None:
+        """Before filtering, if that is known."""
         return None
 
-    def settle_copies(self, copies: str, counted: Collection[str] = ()) -> None:  # noqa: B027
-        """Refuse or skip the copies among the files, but for those that are `counted` already."""
+    @property
+    def largest_part(self) -> int:
+        """The most rows that can only be read from their start."""
+        return 0
 
-    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
-        """Let go of what was opened and never read."""
+    def reader_bytes(self, request: Request) -> int:
+        """The memory that reading one split takes, beyond its batches."""
+        return 0
 
-    def peek(self, columns: Sequence[str]) -> Iterator[Batch]:
+    # Its columns.
+
+    def peek(self, columns: Sequence[ColumnKey]) -> Iterator[Batch]:
         """The first rows, without using them up."""
-        for split in self.splits(columns, Sizes(4096, 1 << 16)):
+        for split in self.splits(Request(columns, Sizes(batch=4096, split=1 << 16))):
             yield from split.batches()
-
-    def width_of(self, column: str) -> int:
-        size: int | None = getattr(self.types[column], "list_size", None)
-        return size or first_width(self.peek([column]), column)
-
-    def check(self, rule: Callable[[Types, str], object]) -> None:
-        """Apply a rule to the columns of every file."""
-        rule(self.types, "The source")
 
     def type_of(self, column: str) -> pa.DataType:
         """The type of a column that must be everywhere, and of one kind."""
@@ -108,16 +130,59 @@ class Source(ABC):
             raise no_such_column(column, self.types, "The source")
         return arrow.value_type(self.types[column])
 
-    def reader_bytes(self, columns: Sequence[str]) -> int:
-        """The memory that reading one split takes, beyond its batches."""
-        return 0
+    def label_type(self) -> pa.DataType:
+        assert self.roles.label is not None
+        return self.type_of(self.roles.label)
 
-    def _with_filter_columns(self, columns: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys([*columns, *(self.filter.schema.names if self.filter else ())]))
+    def weights_type(self) -> pa.DataType:
+        assert self.roles.weights is not None
+        return self.type_of(self.roles.weights)
+
+    def width_of(self, column: ColumnKey) -> int:
+        """A vector column's."""
+        declared: int | None = getattr(self.types[column], "list_size", None)
+        return first_width(self.peek([column]), column) if declared is None else declared
+
+    def check_columns(self, rule: Callable[[Types, str], object]) -> None:
+        """Apply a rule to the columns of every file, with that file's name."""
+        rule(self.types, "The source")
+
+    def known_gap(self, columns: Collection[str]) -> tuple[str, str] | None:
+        """A file and one of these columns that lacks a value in a labelled row, if it can tell."""
+        return None
+
+    def _columns_to_read(self, request: Request) -> list[str]:
+        tested = self.filter.schema.names if self.filter else ()
+        return list(dict.fromkeys([*names_in(request.columns), *self.roles, *tested]))
+
+    # Its files.
+
+    @property
+    def region(self) -> Region:
+        return self.filter.region if self.filter else EVERYWHERE
+
+    def files(self) -> Sequence[FileIdentity]:
+        return ()
+
+    def records(self) -> list[FileRecord] | None:
+        """What a whole pass reads, or None if the rows come from no known files."""
+        return None
+
+    def without_copies(self, copies: str, counted: Collection[str] = ()) -> Self:
+        """Refuse or skip the copies among the files, but for those at `counted` locations."""
+        return self
+
+    def after(self, groups_read: Mapping[str, int]) -> Self:
+        """Without the first row groups of the files at some locations, if it can resume."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
+        """Let go of what was opened and never read."""
 
 
 @contextmanager
 def closed_on_failure(source: Source) -> Iterator[None]:
+    """For a job whose result goes on reading after it returns."""
     try:
         yield
     except BaseException:
@@ -125,109 +190,9 @@ def closed_on_failure(source: Source) -> Iterator[None]:
         raise
 
 
-class _Held(NamedTuple):
-    batch: Batch
-    batch_rows: int
-
-    @property
-    def rows(self) -> int:
-        return self.batch.rows
-
-    def read(self, threaded: bool) -> Iterable[Batch]:
-        return self.batch.cut(self.batch_rows)
-
-
-class MemorySource(Source):
-    """An array or frame. Its splits are views."""
-
-    def __init__(self, batch: Batch, reserved: Mapping[str, str], filters: Any) -> None:
-        self.batch = batch
-        self.types = batch.types()
-        self.reserved = reserved
-        self.rows = batch.rows
-        self.filter = Filter.of(filters, self.types)
-
-    def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]:
-        for part in self.batch.cut(sizes.split):
-            yield Split((_Held(part, sizes.batch),), self.filter)
-
-
-class StreamSource(Source):
-    """Arrow batches that arrive in order. `open` is told which columns are wanted."""
-
-    def __init__(
-        self,
-        schema: pa.Schema,
-        open: Callable[[list[str]], Iterable[pa.RecordBatch]],
-        filters: Any,
-    ) -> None:
-        self.types = named_columns(schema.names, schema.types, "The source")
-        self.reserved = index_columns(schema.names, schema)
-        self._unlabelled = unlabelled_marks(schema)
-        self._open = open
-        self.filter = Filter.of(filters, self.types)
-
-    def _numbered(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
-        offset = 0
-        try:
-            for batch in batches:
-                rows = table_batch(batch, "The source")
-                yield replace(rows, offset=offset, unlabelled=self._unlabelled)
-                offset += len(batch)
-        except (pa.ArrowInvalid, OSError) as error:
-            raise InputError(f"The source failed after {offset:,} rows: {error}") from error
-
-    def splits(self, columns: Sequence[str], sizes: Sizes) -> Iterator[Split]:
-        batches = self._numbered(self._open(self._with_filter_columns(columns)))
-        parts = (_Held(part, sizes.batch) for batch in batches for part in batch.cut(sizes.split))
-        return (Split(group, self.filter) for group in grouped(parts, sizes.split))
-
-
-class ReaderSource(StreamSource):
-    """An object with `__arrow_c_stream__`. The stream opened for the schema is the first read."""
-
-    def __init__(self, producer: Any, filters: Any) -> None:
-        self.is_repeatable = not hasattr(producer, "__next__")
-        self._producer = producer
-        self._ahead = list[pa.RecordBatch]()
-        self._unread: pa.RecordBatchReader | None = self._stream()
-        with closed_on_failure(self):
-            super().__init__(self._unread.schema, self._take, filters)
-
-    def close(self) -> None:
-        # DuckDB runs no other query while a result is open. A user's own reader stays theirs.
-        if self._unread is not None and self.is_repeatable:
-            self._unread.close()
-        self._unread = None
-
-    def _stream(self) -> pa.RecordBatchReader:
-        if isinstance(self._producer, pa.RecordBatchReader):
-            return self._producer
-        return pa.RecordBatchReader.from_stream(self._producer)
-
-    def _take(self, columns: list[str]) -> Iterable[pa.RecordBatch]:
-        reader = self._unread
-        ahead = self._ahead
-        self._unread = None
-        self._ahead = []
-        return (batch.select(columns) for batch in chain(ahead, reader or self._stream()))
-
-    def peek(self, columns: Sequence[str]) -> Iterator[Batch]:
-        def kept() -> Iterator[pa.RecordBatch]:
-            yield from self._ahead
-            while self._unread and sum(batch.nbytes for batch in self._ahead) < 1 << 25:
-                if (batch := next(self._unread, None)) is None:
-                    return
-                self._ahead.append(batch)
-                yield batch
-
-        for batch in self._numbered(kept()):
-            yield from Split((_Held(batch, 4096),), self.filter).batches()
-
-
 def grouped(parts: Iterable[Part], rows: int, most: int = 64) -> Iterator[tuple[Part, ...]]:
     """Runs of at most `most` parts, each ending once it has at least half of `rows`."""
-    group = list[Part]()
+    group: list[Part] = []
     held = 0
     for part in parts:
         group.append(part)

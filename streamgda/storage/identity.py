@@ -6,6 +6,7 @@ Two files are the same if they have the same bytes, as far as digests tell, and
 """
 
 import hashlib
+import os
 from collections.abc import Hashable, Iterator
 from typing import Annotated, Generic, TypeVar
 from urllib.parse import unquote
@@ -21,6 +22,10 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 def digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+
+
+def location_digest(path: str) -> str:
+    return digest(os.fsencode(path))
 
 
 def store_time(nanoseconds: int) -> int:
@@ -42,6 +47,7 @@ class FileIdentity(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     modified: int  # nanoseconds since 1970
     footer: str  # a digest
     content: str | None  # a digest of samples of the bytes, if it is known
+    content_in_partition: str  # one of those and the partition's values, which every record has
     partition: dict[str, str | None]
     rows: Count | None
 
@@ -54,11 +60,17 @@ class FileIdentity(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         """Equal for a file and its copies. A small file has none but its hard links and moves."""
         if not self.is_small:
             return self.footer
-        return self.footer, self.inode or self.location, self.modified
+        return self.footer, self.inode or self.location, store_time(self.modified)
 
     def has_bytes_of(self, other: "FileIdentity") -> bool:
-        samples_differ = self.content and other.content and self.content != other.content
-        return self.size == other.size and self.footer == other.footer and not samples_differ
+        if self.size != other.size or self.footer != other.footer:
+            return False
+        if self.content and other.content:
+            return self.content == other.content
+        is_untouched = self.location == other.location and self.modified == other.modified
+        if is_untouched or self.partition != other.partition:
+            return True
+        return self.content_in_partition == other.content_in_partition
 
     def may_share_partition(self, other: "FileIdentity") -> bool:
         return all(
@@ -82,7 +94,7 @@ class FileIndex(Generic[Item]):
 
     @staticmethod
     def _place(file: FileIdentity) -> Hashable:
-        return file.location, file.footer, file.content
+        return file.location, file.footer, file.content or file.content_in_partition
 
     def add(self, file: FileIdentity, item: Item) -> None:
         place = self._place(file)

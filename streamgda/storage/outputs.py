@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from streamgda.errors import InputError
-from streamgda.storage.paths import Place, format_of
+from streamgda.storage.paths import Location, format_of
 
 # Suffixes that promise a format. Any other, or none, suits every output.
 _FORMAT_SUFFIXES = frozenset({
@@ -40,10 +40,10 @@ def opens_with(pattern: bytes) -> Callable[[pa.NativeFile], bool]:
     return lambda file: re.match(pattern, file.read(_OPENING_BYTES)) is not None
 
 
-def _described(place: Place) -> str:
-    if place.info().type == fs.FileType.Directory:
+def _described(location: Location) -> str:
+    if location.info().type == fs.FileType.Directory:
         return "files"
-    known = format_of(place)
+    known = format_of(location)
     return f"a {known} file" if known else "a file"
 
 
@@ -51,74 +51,74 @@ def _described(place: Place) -> str:
 class Output:
     """Where a file is to go, and what it may replace there."""
 
-    place: Place
+    location: Location
     kind: OutputKind
     overwrite: bool = False
 
     def replaces_input(self) -> InputError:
         """The error for a destination that the job reads."""
         return InputError(
-            f"The destination {self.place} is, or holds, an input: writing would overwrite "
-            f"{_described(self.place)} that the job may be reading. Write elsewhere."
+            f"The destination {self.location} is, or holds, an input: writing would overwrite "
+            f"{_described(self.location)} that the job may be reading. Write elsewhere."
         )
 
-    def check_spares(self, inputs: Iterable[Place]) -> None:
+    def check_spares(self, inputs: Iterable[Location]) -> None:
         """Refuse to replace any of these files."""
-        if self.place.info().type == fs.FileType.NotFound:
+        if self.location.info().type == fs.FileType.NotFound:
             return
-        destination = self.place.identity.rstrip("/") + "/"
-        if any(f"{place.identity}/".startswith(destination) for place in inputs):
+        destination = self.location.identity.rstrip("/") + "/"
+        if any(f"{location.identity}/".startswith(destination) for location in inputs):
             raise self.replaces_input()
 
     def is_earlier_output(self) -> bool:
-        if not self.place.info().is_file:
+        if not self.location.info().is_file:
             return False
-        with self.place.filesystem.open_input_file(self.place.path) as file:
+        with self.location.filesystem.open_input_file(self.location.path) as file:
             return self.kind.recognises(file)
 
     def check(self) -> None:
         """Refuse a place where no such file can go, or where it would replace other data."""
-        place = self.place
-        found = self.place.info()
+        location = self.location
+        found = self.location.info()
         if found.type not in (fs.FileType.File, fs.FileType.NotFound):
-            raise InputError(f"{place} is a folder or a device. Name a file to write.")
-        if place.is_local and not os.path.isdir(place.parent.path):
+            raise InputError(f"{location} is a folder or a device. Name a file to write.")
+        if location.is_local and not os.path.isdir(location.parent.path):
             raise InputError(
-                f"The folder {place.parent} doesn't exist. Create it, or write elsewhere."
+                f"The folder {location.parent} doesn't exist. Create it, or write elsewhere."
             )
         if found.size and self.is_earlier_output():
             return
         if found.size and not self.overwrite:
             raise InputError(
-                f"Writing {place} would overwrite {_described(place)} that isn't {self.kind.name}. "
-                "Write elsewhere, or pass overwrite=True (--overwrite)."
+                f"Writing {location} would overwrite {_described(location)} that isn't "
+                f"{self.kind.name}. Write elsewhere, or pass overwrite=True (--overwrite)."
             )
-        if place.suffix in _FORMAT_SUFFIXES and place.suffix not in self.kind.suffixes:
+        if location.suffix in _FORMAT_SUFFIXES and location.suffix not in self.kind.suffixes:
             raise InputError(
-                f"{place} is named as a {place.suffix} file, but would be {self.kind.name}. Name "
-                f"a {self.kind.suffixes[0]} file."
+                f"{location} is named as a {location.suffix} file, but would be {self.kind.name}. "
+                f"Name a {self.kind.suffixes[0]} file."
             )
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
         """A stream whose content takes the destination's place only once it is complete."""
         self.check()
-        place = self.place.resolved()
-        temporary = place.unused_sibling()
+        location = self.location.resolved()
+        temporary = location.unused_sibling()
         try:
-            with place.filesystem.open_output_stream(temporary.path, compression=None) as stream:
-                keep_private(place, temporary)
+            with location.filesystem.open_output_stream(temporary.path, compression=None) as stream:
+                keep_private(location, temporary)
                 yield stream
-            if place.is_local:
+            if location.is_local:
                 with open(temporary.path, "rb") as written:
                     os.fsync(written.fileno())
-            move(temporary, place)
+            move(temporary, location)
         except BaseException as error:
             with suppress(OSError):
-                place.filesystem.delete_file(temporary.path)
+                location.filesystem.delete_file(temporary.path)
             if isinstance(error, OSError):
                 cause = os.strerror(error.errno) if error.errno else error
-                error.strerror = f"{place} wasn't written, and is as it was: {cause}"
+                error.strerror = f"{location} wasn't written, and is as it was: {cause}"
                 error.args = (error.strerror,)
             raise
 
@@ -127,13 +127,13 @@ class Output:
             stream.write(text.encode(errors="backslashreplace"))
 
 
-def keep_private(old: Place, new: Place) -> None:
+def keep_private(old: Location, new: Location) -> None:
     """Give what is about to be written the permissions of what it will replace."""
     if old.is_local and os.path.exists(old.path):
         shutil.copymode(old.path, new.path)
 
 
-def move(source: Place, target: Place) -> None:
+def move(source: Location, target: Location) -> None:
     if source.is_local:
         os.replace(source.path, target.path)
         return

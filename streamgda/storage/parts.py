@@ -10,71 +10,73 @@ from pyarrow import fs
 
 from streamgda.errors import InputError
 from streamgda.storage.outputs import Output, keep_private, move
-from streamgda.storage.paths import Place
+from streamgda.storage.paths import Location
 from streamgda.storage.scores import SCORES
 
 _SUCCESS = "_SUCCESS"
 _PART = re.compile(r"scores-\d{6,}\.parquet")
 
 
-def part_of(folder: Place, number: int) -> Output:
+def part_of(folder: Location, number: int) -> Output:
     return Output(folder.child(f"scores-{number:06d}.parquet"), SCORES)
 
 
-def _is_folder(place: Place) -> bool:
-    return bool(place.info().type == fs.FileType.Directory)
+def _is_folder(location: Location) -> bool:
+    return bool(location.info().type == fs.FileType.Directory)
 
 
-def _names(folder: Place) -> list[str]:
+def _names(folder: Location) -> list[str]:
     """Sorted, so that the marker of success comes first."""
     return [info.base_name for info in folder.children()] if _is_folder(folder) else []
 
 
-def _is_earlier_part(place: Place) -> bool:
-    return bool(_PART.fullmatch(place.name)) and Output(place, SCORES).is_earlier_output()
+def _is_earlier_part(location: Location) -> bool:
+    return bool(_PART.fullmatch(location.name)) and Output(location, SCORES).is_earlier_output()
 
 
 def _check(output: Output) -> None:
-    place = output.place
-    if place.info().is_file:
+    location = output.location
+    if location.info().is_file:
         output.check()
-    if not all(name == _SUCCESS or _is_earlier_part(place.child(name)) for name in _names(place)):
+    if not all(
+        name == _SUCCESS or _is_earlier_part(location.child(name)) for name in _names(location)
+    ):
         raise InputError(
-            f"{place} exists and isn't a folder of earlier scores. A cluster writes a folder: name "
-            "a new one."
+            f"{location} exists and isn't a folder of earlier scores. A cluster writes a folder: "
+            "name a new one."
         )
 
 
 @contextmanager
-def replacing_folder(output: Output) -> Iterator[Place]:
+def replacing_folder(output: Output) -> Iterator[Location]:
     """A hidden folder for parts, which take the destination's place once they are all there."""
     _check(output)
-    place = output.place.resolved()
-    staging = place.unused_sibling()
+    location = output.location.resolved()
+    staging = location.unused_sibling()
     try:
-        place.filesystem.create_dir(staging.path)
-        if _is_folder(place):
-            keep_private(place, staging)
-        elif place.is_local and place.info().is_file:
-            _keep_as_private_as_file(place, staging)
+        location.filesystem.create_dir(staging.path)
+        if _is_folder(location):
+            keep_private(location, staging)
+        elif location.is_local and location.info().is_file:
+            _keep_as_private_as_file(location, staging)
         yield staging
         for name in _names(staging):
             if not _PART.fullmatch(name):  # A killed worker left it.
-                place.filesystem.delete_file(staging.child(name).path)
-        place.filesystem.open_output_stream(staging.child(_SUCCESS).path).close()
-        _publish(staging, place)
+                location.filesystem.delete_file(staging.child(name).path)
+        location.filesystem.open_output_stream(staging.child(_SUCCESS).path).close()
+        _publish(staging, location)
     finally:
         with suppress(OSError):
-            place.filesystem.delete_dir(staging.path)
+            location.filesystem.delete_dir(staging.path)
 
 
-def _keep_as_private_as_file(file: Place, folder: Place) -> None:
+def _keep_as_private_as_file(file: Location, folder: Location) -> None:
     mode = stat.S_IMODE(os.stat(file.path).st_mode)
     enter_if_readable = (mode & 0o444) >> 2
     os.chmod(folder.path, mode | enter_if_readable | stat.S_IRWXU)
 
 
-def _moves(source: Place, target: Place) -> list[tuple[Place, Place]]:
+def _moves(source: Location, target: Location) -> list[tuple[Location, Location]]:
     """A store can't rename a folder, so there its files move one by one."""
     if source.info().type == fs.FileType.NotFound:
         return []
@@ -83,17 +85,17 @@ def _moves(source: Place, target: Place) -> list[tuple[Place, Place]]:
     return [(source.child(name), target.child(name)) for name in _names(source)]
 
 
-def _publish(staging: Place, place: Place) -> None:
+def _publish(staging: Location, location: Location) -> None:
     """Set the old aside and move the new in. The marker is the first to go and the last to come."""
-    aside = place.unused_sibling("old")
-    _move_all([*_moves(place, aside), *reversed(_moves(staging, place))])
+    aside = location.unused_sibling("old")
+    _move_all([*_moves(location, aside), *reversed(_moves(staging, location))])
     if aside.info().is_file:
-        place.filesystem.delete_file(aside.path)
+        location.filesystem.delete_file(aside.path)
     elif _is_folder(aside):
-        place.filesystem.delete_dir(aside.path)
+        location.filesystem.delete_dir(aside.path)
 
 
-def _move_all(moves: Sequence[tuple[Place, Place]]) -> None:
+def _move_all(moves: Sequence[tuple[Location, Location]]) -> None:
     """Make every move or, after a failure or an interrupt, none."""
     begun = []
     try:

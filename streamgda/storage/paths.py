@@ -65,14 +65,14 @@ def require_utf8(path: str | bytes) -> None:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """A path and its filesystem. It prints without the credentials that a URI may hold."""
 
     filesystem: fs.FileSystem
     path: str
 
     @classmethod
-    def of(cls, given: PathLike) -> "Place":
+    def of(cls, given: PathLike) -> "Location":
         """Locate a local path, a URI, or the base of a `SubTreeFileSystem`."""
         if isinstance(given, fs.SubTreeFileSystem):
             return cls.on(given, "")
@@ -85,7 +85,7 @@ class Place:
         return cls.on(fs.LocalFileSystem(), os.path.expanduser(text))
 
     @classmethod
-    def on(cls, filesystem: fs.FileSystem, path: str) -> "Place":
+    def on(cls, filesystem: fs.FileSystem, path: str) -> "Location":
         """A path on the filesystem that really holds it."""
         while isinstance(filesystem, fs.SubTreeFileSystem):
             path = filesystem.base_path + path
@@ -120,20 +120,20 @@ class Place:
         return posixpath.splitext(self.path)[1].lower()
 
     @property
-    def parent(self) -> "Place":
+    def parent(self) -> "Location":
         return self.at(posixpath.dirname(self.path))
 
-    def at(self, path: str) -> "Place":
+    def at(self, path: str) -> "Location":
         return replace(self, path=path)
 
-    def child(self, name: str) -> "Place":
+    def child(self, name: str) -> "Location":
         return self.at(posixpath.join(self.path, name))
 
-    def resolved(self) -> "Place":
+    def resolved(self) -> "Location":
         """Where any symbolic links lead."""
         return self.at(self.identity) if self.is_local else self
 
-    def ancestors(self) -> Iterator["Place"]:
+    def ancestors(self) -> Iterator["Location"]:
         """The folders above, nearest first."""
         below = self
         folder = self.parent
@@ -142,7 +142,7 @@ class Place:
             below = folder
             folder = folder.parent
 
-    def holds(self, other: "Place") -> bool:
+    def holds(self, other: "Location") -> bool:
         """Whether `other` is this place, or lies below it."""
         return f"{other.identity}/".startswith(self.identity.rstrip("/") + "/")
 
@@ -158,44 +158,44 @@ class Place:
             require_utf8(error.object)
             raise
 
-    def hidden_sibling(self, ending: str) -> "Place":
+    def hidden_sibling(self, ending: str) -> "Location":
         """A name in the same folder, which readers of Parquet folders pass over."""
         stem = self.name.encode()[:_LONGEST_STEM].decode(errors="ignore")
         return self.parent.child(f".{stem}.{ending}")
 
-    def unused_sibling(self, ending: str = "tmp") -> "Place":
+    def unused_sibling(self, ending: str = "tmp") -> "Location":
         return self.hidden_sibling(f"{secrets.token_hex(6)}.{ending}")
 
 
 @contextmanager
-def reading(place: Place, what: str) -> Iterator[None]:
+def reading(location: Location, what: str) -> Iterator[None]:
     """Turn a failure to read into an error that names the file."""
     try:
         yield
     except FileNotFoundError as error:
-        raise InputError(f"{place} doesn't exist. Check the path.") from error
+        raise InputError(f"{location} doesn't exist. Check the path.") from error
     except UnicodeDecodeError as error:
         raise InputError(
-            f"{place} holds the name {error.object[:80]!r}, which isn't UTF-8. Rename it."
+            f"{location} holds the name {error.object[:80]!r}, which isn't UTF-8. Rename it."
         ) from error
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise InputError(
-            f"{place} can't be read as {what}: {cause}. Check that it is reachable and whole."
+            f"{location} can't be read as {what}: {cause}. Check that it is reachable and whole."
         ) from error
 
 
 @contextmanager
-def opened(place: Place, what: str) -> Iterator[pa.NativeFile]:
+def opened(location: Location, what: str) -> Iterator[pa.NativeFile]:
     """A file to read, whose failures are as for `reading`."""
-    with reading(place, what), place.filesystem.open_input_file(place.path) as file:
+    with reading(location, what), location.filesystem.open_input_file(location.path) as file:
         yield file
 
 
-def format_of(place: Place) -> str | None:
+def format_of(location: Location) -> str | None:
     """PARQUET or GDA, if a file is there and starts like one."""
-    if not place.info().is_file:
+    if not location.info().is_file:
         return None
-    with place.filesystem.open_input_file(place.path) as file:
+    with location.filesystem.open_input_file(location.path) as file:
         start = file.read(max(map(len, MAGIC.values())))
     return next((name for name, magic in MAGIC.items() if start.startswith(magic)), None)

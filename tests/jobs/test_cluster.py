@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -12,13 +11,13 @@ import pytest
 from distributed import Client, LocalCluster
 
 import streamgda as sg
-from streamgda.core.rows import Recipe
-from streamgda.core.stats import gather
-from streamgda.features.feature_map import Inputs
-from streamgda.jobs.engine import Engine
-from streamgda.jobs.plan import find_inputs
-from streamgda.sources.opening import open_source
-from streamgda.sources.source import Sizes
+from streamgda.data.roles import GivenRoles
+from streamgda.engine.checkpoints import Checkpoint
+from streamgda.engine.engine import Engine
+from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.plan import Plan
+from streamgda.sources.source import Request, Sizes
+from streamgda.stats.stats import stats_of
 from tests import oracle
 from tests.helpers import (
     assert_close,
@@ -159,16 +158,24 @@ def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path)
     first = write(tmp_path / "00.parquet", table_of(X, y), row_group_size=1)
     for i in range(1, 100):
         os.link(first, tmp_path / f"{i:02d}.parquet")
-    source = open_source(tmp_path, copies="count")[0]
-    columns, engine = ["x0", "x1", "label"], Engine(source, client=client)
-    work = partial(gather, "class", Recipe(find_inputs(Inputs(("x0", "x1")), source), "label"))
-    total, splits, live = sg.Stats(), 0, []
-    for wave, stats in engine.partials("", work, columns, Sizes(1, 1)):
-        total, splits = total + stats, splits + len(wave)
-        live.append(len(client.futures))
-    assert splits == 10_000
+    options = {"filters": None, "missing": "error", "copies": "count"}
+    plan = Plan.open(tmp_path, GivenRoles("label"), ColumnChoice(), **options)
+    gather = plan.gather(plan.choose()[0], "class")
+    waves, live = [], []
+
+    class Watch(Checkpoint):
+        def advance(self, splits):
+            waves.append(len(splits))
+            live.append(len(client.futures))
+
+        def save(self, state):
+            pass
+
+    request = Request(gather.reader.columns, Sizes(1, 1))
+    total = Engine(plan.source, client=client).reduce(gather, request, checkpoint=Watch())
+    assert sum(waves) == 10_000
     assert max(live) < 300
-    assert_same_stats(total, sg.Stats().update(X, y, np.full(100, 100)))
+    assert_same_stats(stats_of(total), sg.Stats().update(X, y, np.full(100, 100)))
 
 
 def test_rows_never_pass_through_the_client(client, rows):

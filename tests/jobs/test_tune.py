@@ -4,7 +4,7 @@ from sklearn import metrics
 
 import streamgda as sg
 from streamgda.data.batch import Batch
-from streamgda.jobs.folds import Dealer
+from streamgda.jobs.folds import FoldAssignment
 from tests import oracle
 from tests.helpers import assert_close, assert_same_stats, blobs, proba_of, table_of, write
 
@@ -47,7 +47,7 @@ def test_the_default_grid_equals_refitting_even_with_a_rare_class():
     X, y = blobs()
     y[0] = 3
     result = sg.tune(X, y, seed=7)
-    assert_matches_brute_force(result, X, y, Dealer(5, 7, None).folds(Batch({}, len(y))))
+    assert_matches_brute_force(result, X, y, FoldAssignment(5, 7).folds(Batch({}, len(y))))
     lines = result.table.to_pylist()
     assert {(1, 0), (0, 0), (0, 1)} < {(line["pooling"], line["shrinkage"]) for line in lines}
     best = min(lines, key=lambda line: line["log_loss"])
@@ -73,7 +73,7 @@ def test_many_groups_are_hashed_whole():
     groups = np.arange(600) // 6
     result = sg.tune(table_of(X, y, user=groups), "label", groups="user", grid=GRID)
     assert_matches_brute_force(
-        result, X, y, np.array([Dealer(5, 0, "user").fold_of(g) for g in groups.tolist()])
+        result, X, y, np.array([FoldAssignment(5, 0).fold_of(g) for g in groups.tolist()])
     )
 
 

@@ -16,7 +16,7 @@ import streamgda as sg
 from streamgda.storage import parts
 from streamgda.storage import scores as writing
 from streamgda.storage.outputs import Output
-from streamgda.storage.paths import Place
+from streamgda.storage.paths import Location
 from tests.helpers import assert_close, assert_same_stats, blobs, proba_of, table_of
 
 
@@ -127,7 +127,9 @@ def test_a_listed_time_is_finer_than_a_files_own(bucket, rows, tmp_path):
 def test_a_folder_of_scores_replaces_an_earlier_one(bucket):
     for count in (3, 2):
         table = pa.table({"count": [count]})
-        with parts.replacing_folder(Output(Place.of(bucket.at("out")), writing.SCORES)) as folder:
+        with parts.replacing_folder(
+            Output(Location.of(bucket.at("out")), writing.SCORES)
+        ) as folder:
             for number in range(count):
                 writing.write_file(parts.part_of(folder, number), table.schema, table.to_batches())
     assert bucket.files() == ["_SUCCESS", "scores-000000.parquet", "scores-000001.parquet"]

@@ -21,7 +21,7 @@ from streamgda.cli.commands import streamgda
 from streamgda.storage import parts
 from streamgda.storage import scores as writing
 from streamgda.storage.outputs import Output
-from streamgda.storage.paths import Place
+from streamgda.storage.paths import Location
 from tests.helpers import table_of, write
 
 
@@ -208,7 +208,7 @@ def test_a_long_name_is_written(here, model):
 
 def publish(folder, value):
     table = pa.table({"value": [value]})
-    with parts.replacing_folder(Output(Place.of(folder), writing.SCORES)) as staging:
+    with parts.replacing_folder(Output(Location.of(folder), writing.SCORES)) as staging:
         writing.write_file(parts.part_of(staging, 0), table.schema, table.to_batches())
 
 

@@ -9,23 +9,12 @@ from typing import NamedTuple
 from pyarrow import fs
 
 from streamgda.errors import InputError
+from streamgda.sources.files.format import File, FileFormat
 from streamgda.sources.files.tables import refuse_table_formats
-from streamgda.storage.identity import store_time
-from streamgda.storage.paths import GDA, PARQUET, PARQUET_SUFFIXES, Place, format_of, reading
+from streamgda.storage.paths import GDA, PARQUET_SUFFIXES, Location, reading
 
 EMPTY = "empty"
 _LEFTOVERS = (".tmp", ".bak")
-
-
-class File(NamedTuple):
-    place: Place
-    size: int
-    modified: int  # nanoseconds since 1970
-
-    @classmethod
-    def of(cls, place: Place, info: fs.FileInfo) -> "File":
-        modified = info.mtime_ns or 0
-        return cls(place, info.size, modified if place.is_local else store_time(modified))
 
 
 class Listing(NamedTuple):
@@ -39,7 +28,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _refuse_broken_links(folder: Place) -> None:
+def _refuse_broken_links(folder: Location) -> None:
     """pyarrow would leave them out in silence."""
     for parent, folders, files in os.walk(folder.path):
         folders[:] = [name for name in folders if not is_hidden(name)]
@@ -50,7 +39,7 @@ def _refuse_broken_links(folder: Place) -> None:
                 raise InputError(f"{path} is a link to nothing. Fetch its file, or remove it.")
 
 
-def _within(folder: Place) -> Iterator[tuple[fs.FileInfo, bool]]:
+def _within(folder: Location) -> Iterator[tuple[fs.FileInfo, bool]]:
     """Every file below a folder, and whether it is hidden."""
     if folder.is_local:
         _refuse_broken_links(folder)
@@ -64,7 +53,7 @@ def _matches(name: str, pattern: str) -> bool:
     return name == pattern or (visible and fnmatchcase(name, pattern))
 
 
-def _glob(folder: Place, patterns: Sequence[str]) -> Iterator[tuple[fs.FileInfo, bool]]:
+def _glob(folder: Location, patterns: Sequence[str]) -> Iterator[tuple[fs.FileInfo, bool]]:
     """Like `_within`, for what some patterns match."""
     any_depth = patterns[0] == "**"
     first, *rest = patterns[1:] if any_depth and patterns[1:] else patterns
@@ -91,74 +80,72 @@ def _covers(patterns: Sequence[str], names: Sequence[str]) -> bool:
     return _matches(names[0], patterns[0]) and _covers(rest, names[1:])
 
 
-def _reason_to_pass_over(file: File) -> str | None:
+def _reason_to_pass_over(file: File, form: type[FileFormat]) -> str | None:
     if not file.size:
         return EMPTY
-    if file.place.path.endswith(_LEFTOVERS):
+    if file.location.path.endswith(_LEFTOVERS):
         return "temporary or a backup"
-    if file.place.suffix in ("", *PARQUET_SUFFIXES) or format_of(file.place) == PARQUET:
-        return None
-    return "not Parquet"
+    return None if form.recognises(file.location) else f"not {form.name}"
 
 
 class Root(NamedTuple):
     """A path that exists, and the glob patterns for what lies below it."""
 
-    place: Place
+    location: Location
     patterns: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, given: Place) -> "Root":
+    def of(cls, given: Location) -> "Root":
         """A path that exists is never read as a pattern."""
-        place = given
+        location = given
         patterns = list[str]()
         with reading(given, "a source"):
-            while place.info().type == fs.FileType.NotFound:
-                if not (place.parent.path and re.search(r"[*?\[]", place.path)):
+            while location.info().type == fs.FileType.NotFound:
+                if not (location.parent.path and re.search(r"[*?\[]", location.path)):
                     raise FileNotFoundError
-                patterns.insert(0, place.name)
-                place = place.parent
-        return cls(place, tuple(patterns))
+                patterns.insert(0, location.name)
+                location = location.parent
+        return cls(location, tuple(patterns))
 
-    def listing(self) -> Listing:
-        with reading(self.place, "a source"):
-            info = self.place.info()
+    def listing(self, form: type[FileFormat]) -> Listing:
+        with reading(self.location, "a source"):
+            info = self.location.info()
             if info.is_file and not self.patterns:
-                return Listing([File.of(self.place, info)], {})
-            return self._list_below()
+                return Listing([File.of(self.location, info)], {})
+            return self._list_below(form)
 
-    def _list_below(self) -> Listing:
-        found = _glob(self.place, self.patterns) if self.patterns else _within(self.place)
+    def _list_below(self, form: type[FileFormat]) -> Listing:
+        found = _glob(self.location, self.patterns) if self.patterns else _within(self.location)
         files = []
         strays = []
         passed_over = {}
         for info, hidden in sorted(found, key=lambda entry: entry[0].path):
-            file = File.of(self.place.at(info.path), info)
-            name = info.path[len(self.place.path) :].lstrip("/")
+            file = File.of(self.location.at(info.path), info)
+            name = info.path[len(self.location.path) :].lstrip("/")
             if hidden:
                 if name.endswith(PARQUET_SUFFIXES):
                     passed_over[name] = "hidden"
             elif name.endswith((GDA, "$folder$")):  # Neither can be mistaken for rows.
                 strays.append(file)
-            elif reason := _reason_to_pass_over(file):
+            elif reason := _reason_to_pass_over(file, form):
                 strays.append(file)
                 passed_over[name] = reason
             else:
                 files.append(file)
         if not files and not strays:
-            refuse_table_formats([self.place.child("*")])
-            name = "/".join([str(self.place), *self.patterns])
-            raise InputError(f"There are no Parquet files at {name}. Check the path.")
-        # With no Parquet at all, a stray file's footer will say what it is instead.
+            refuse_table_formats([self.location.child("*")])
+            name = "/".join([str(self.location), *self.patterns])
+            raise InputError(f"There are no {form.name} files at {name}. Check the path.")
+        # With no file of the format at all, opening a stray one will say what it is instead.
         return Listing(files or strays[:1], passed_over)
 
-    def covers(self, place: Place) -> bool:
+    def covers(self, location: Location) -> bool:
         """Whether a file written there would be found, by the name given or where that leads."""
-        root = self.place.identity.rstrip("/") + "/"
+        root = self.location.identity.rstrip("/") + "/"
         spellings = (
-            (root, place.identity),
-            (root, place.parent.resolved().child(place.name).path),
-            (f"{self.place}/", str(place)),
+            (root, location.identity),
+            (root, location.parent.resolved().child(location.name).path),
+            (f"{self.location}/", str(location)),
         )
         return any(
             f"{path}/".startswith(start)
@@ -167,12 +154,12 @@ class Root(NamedTuple):
         )
 
 
-def list_files(roots: Sequence[Root]) -> Listing:
+def list_files(roots: Sequence[Root], form: type[FileFormat]) -> Listing:
     files: dict[str, File] = {}
     passed_over: dict[str, str] = {}
     for root in roots:
-        found = root.listing()
+        found = root.listing(form)
         passed_over.update(found.passed_over)
         for file in found.files:
-            files.setdefault(file.place.identity, file)
+            files.setdefault(file.location.identity, file)
     return Listing(list(files.values()), passed_over)

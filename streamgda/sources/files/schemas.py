@@ -1,21 +1,23 @@
 """One set of columns for files whose schemas may differ."""
 
-from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
 from streamgda.data import arrow
-from streamgda.data.batch import Types
-from streamgda.data.metadata import index_columns, unlabelled_marks
+from streamgda.data.columns import ColumnKey, Types, no_such_column
+from streamgda.data.metadata import Blanks, blanks_in, index_columns
 from streamgda.data.numbers import is_feature
-from streamgda.errors import InputError, no_such_column
+from streamgda.errors import InputError
+from streamgda.sources.files.format import FileFormat, FileInfo
 from streamgda.sources.files.hive import Partitioning
-from streamgda.sources.parquet import int96
-from streamgda.sources.parquet.footers import Columns, Footer
-from streamgda.sources.parquet.pieces import Selection
 
-_NANOSECONDS = pa.timestamp("ns")
+
+def layout_of(info: FileInfo) -> Hashable:
+    """Equal for files that give the same columns in the same way."""
+    return info.columns, tuple(info.partition)
 
 
 def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
@@ -26,130 +28,95 @@ def _merged(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     return common or (first if is_feature(first) else second)
 
 
+@dataclass(frozen=True, eq=False)
 class JointSchema:
     """The columns of some files and their partition keys, or those that a dataset declares."""
 
-    def __init__(
-        self, footers: Sequence[Footer], folders: Partitioning, declared: pa.Schema | None
-    ) -> None:
-        self._footers = [footer for footer in footers if any(footer.group_rows)] or footers
-        self._keys = folders.types
-        self._declared = None if declared is None else {f.name: f.type for f in declared}
-        self._first = footers[0].columns
-        self._int96_needs = cache(self._read_int96)
-        self.types: dict[str, pa.DataType] = {}
-        self.reserved = dict.fromkeys(folders.types, "partition key")
-        self._unlabelled = dict(folders.unlabelled)
-        self.stored: set[str] = set()
-        self._layouts: list[tuple[Types, str]] = []  # each distinct one, and a file that has it
+    format: FileFormat
+    files: Sequence[FileInfo]
+    folders: Partitioning
+    declared: pa.Schema | None
 
-        seen = set()
-        for footer in self._footers:
-            layout = footer.columns, tuple(footer.partition)
-            if layout not in seen:
-                seen.add(layout)
-                self._include(footer)
-        if declared is not None:
-            self.reserved |= index_columns(declared.names, declared)
-            self._unlabelled |= unlabelled_marks(declared)
+    @cached_property
+    def _examples(self) -> list[FileInfo]:
+        """A file of each layout. One without rows has no say, unless all are so."""
+        examples: dict[Hashable, FileInfo] = {}
+        for info in [info for info in self.files if any(info.group_rows)] or self.files:
+            examples.setdefault(layout_of(info), info)
+        return list(examples.values())
 
-    def _include(self, footer: Footer) -> None:
-        columns = footer.columns
-        own = self._types_of(columns, footer.partition)
-        self._layouts.append((own, str(footer.file.place)))
-        self.reserved |= columns.index
-        self._unlabelled |= columns.unlabelled
-        self.stored |= columns.types.keys()
-        for name, kind in own.items():
-            self.types[name] = _merged(self.types.get(name, kind), kind)
+    @cached_property
+    def _layouts(self) -> list[tuple[Types, str]]:
+        return [(self.types_in(info), str(info.file.location)) for info in self._examples]
 
-    def _types_of(self, columns: Columns, keys: Collection[str]) -> dict[str, pa.DataType]:
-        """The columns that a file of this layout gives."""
-        if self._declared is None:
-            from_folders = {key: self._keys[key] for key in keys if key not in columns.types}
-            return {**columns.types, **from_folders}
+    @cached_property
+    def types(self) -> Types:
+        joint: dict[ColumnKey, pa.DataType] = {}
+        for own, _ in self._layouts:
+            for name, kind in own.items():
+                joint[name] = _merged(joint.get(name, kind), kind)
+        return joint
+
+    @cached_property
+    def stored(self) -> set[ColumnKey]:
+        """The columns that some file holds itself."""
+        return {name for info in self._examples for name in info.columns.types}
+
+    @property
+    def reserved(self) -> dict[str, str]:
+        reserved = dict.fromkeys(self.folders.types, "partition key")
+        for info in self._examples:
+            reserved |= info.columns.index
+        return reserved | index_columns(self.declared.names if self.declared else (), self.declared)
+
+    @property
+    def blanks(self) -> Blanks:
+        blanks = dict(self.folders.blanks)
+        for info in self._examples:
+            blanks |= info.columns.blanks
+        return blanks | dict(blanks_in(self.declared))
+
+    def types_in(self, info: FileInfo) -> Types:
+        """The columns that a file gives."""
+        stored = info.columns.types
+        if self.declared is None:
+            keys = [key for key in info.partition if key not in stored]
+            return {**stored, **{key: self.folders.types[key] for key in keys}}
         return {
-            name: columns.types[name] if self._is_read_as_stored(name, columns) else kind
-            for name, kind in self._declared.items()
+            field.name: stored[field.name] if self._is_only_inferred(field, info) else field.type
+            for field in self.declared
         }
 
-    def _is_read_as_stored(self, name: str, columns: Columns) -> bool:
-        """Whether a dataset's type for a column is only what pyarrow made of its first file."""
-        assert self._declared is not None
-        if name not in columns.types:
+    def _is_only_inferred(self, declared: pa.Field, info: FileInfo) -> bool:
+        """Whether a dataset's type is no cast, but what pyarrow made of its first file."""
+        stored = info.columns.types.get(declared.name)
+        if stored is None:
             return False
-        declared = self._declared[name]
-        stored = columns.types[name]
-        if arrow.storage_type(declared) == arrow.storage_type(stored):
+        if arrow.storage_type(declared.type) == arrow.storage_type(stored):
             return True
-        if name in columns.int96:
-            return bool(declared == _NANOSECONDS)
-        is_inferred = declared == self._first.types.get(name)
-        return is_inferred and (
-            declared == pa.null() or (is_feature(declared) and is_feature(stored))
-        )
-
-    def _read_int96(self, name: str) -> int96.Needs:
-        holders = (footer for footer in self._footers if name in footer.columns.int96)
-        return int96.needs_of(name, (footer.file.place for footer in holders))
-
-    def _int96_unit(self, names: Collection[str]) -> str:
-        """One unit serves all of a file's columns."""
-        needs = {name: self._int96_needs(name) for name in names}
-        fine = next((name for name in names if needs[name].nanoseconds), None)
-        far = next((name for name in names if needs[name].far_years), None)
-        if fine and far:
-            raise InputError(
-                f"The INT96 timestamps of {fine!r} have nanoseconds, and those of {far!r} lie "
-                "outside 1677 to 2262: no one type holds both. Round them to microseconds."
-            )
-        return "ns" if fine else "us"
+        if declared.name in info.columns.provisional:
+            return bool(declared.type == pa.timestamp("ns"))
+        is_the_firsts = declared.type == self.files[0].columns.types.get(declared.name)
+        both_are_numbers = is_feature(declared.type) and is_feature(stored)
+        return is_the_firsts and (both_are_numbers or declared.type == pa.null())
 
     def check(self, rule: Callable[[Types, str], object]) -> None:
         """Apply a rule to the columns of every file."""
-        for types, place in self._layouts:
-            rule(types, place)
+        for types, holder in self._layouts:
+            rule(types, holder)
 
     def type_of(self, column: str) -> pa.DataType:
         """The type of a column that must be everywhere, and of one kind."""
         if column not in self.types:
             raise no_such_column(column, self.types, "The source")
         joint = arrow.value_type(self.types[column])
-        for types, place in self._layouts:
+        for types, holder in self._layouts:
             if column not in types:
-                raise no_such_column(column, types, place)
+                raise no_such_column(column, types, holder)
             kind = arrow.value_type(types[column])
             if arrow.common_type(kind, joint) is None:
                 raise InputError(
-                    f"{place}: column {column!r} holds {kind} values, but other files have "
+                    f"{holder}: column {column!r} holds {kind} values, but other files have "
                     f"{joint}. Give it one type."
                 )
-        if pa.types.is_timestamp(joint) and self._int96_unit([column]) == "ns":
-            return pa.timestamp("ns", joint.tz)
-        return joint
-
-    def selection(
-        self, footer: Footer, wanted: Sequence[str], few_valued: Collection[str], batch_rows: int
-    ) -> Selection:
-        """How to read some columns from the files that have this one's layout."""
-        stored = footer.columns.types
-        given = self._types_of(footer.columns, footer.partition)
-        read = [name for name in wanted if name in stored]
-        old_times = [name for name in read if name in footer.columns.int96]
-        unit = self._int96_unit(old_times)
-        casts = {name: given[name] for name in read if given[name] != stored[name]}
-        if unit == "ns":
-            casts |= {name: self.type_of(name) for name in old_times}
-        return Selection(
-            columns=read,
-            text_columns=[
-                name
-                for name in read
-                if name in few_valued and arrow.value_type(stored[name]) == pa.string()
-            ],
-            constants={n: arrow.value_type(given[n]) for n in wanted if n not in stored},
-            casts=casts,
-            int96_unit=unit,
-            unlabelled=self._unlabelled,
-            batch_rows=batch_rows,
-        )
+        return self.format.exact_type(column, joint, self.files)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyarrow import fs
 
 from streamgda.errors import InputError
-from streamgda.storage.paths import Place
+from streamgda.storage.paths import Location
 
 
 class _TableFormat(NamedTuple):
@@ -34,21 +34,21 @@ _ICEBERG_VERSION = re.compile(r"v?\d+(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?")
 _DUCKLAKE_FILE = re.compile(r"ducklake-[0-9a-f-]{36}(-delete)?\.parquet")
 
 
-def _refusal(folder: Place, table: _TableFormat) -> InputError:
+def _refusal(folder: Location, table: _TableFormat) -> InputError:
     return InputError(
         f"{folder} is part of {table.name}, whose files hold deleted and replaced rows too. "
         f"{table.remedy}"
     )
 
 
-def _has_iceberg_versions(folder: Place) -> bool:
+def _has_iceberg_versions(folder: Location) -> bool:
     """Many folders are called `metadata`."""
     if folder.info().type != fs.FileType.Directory:
         return False
     return any(_ICEBERG_VERSION.fullmatch(info.base_name) for info in folder.children())
 
 
-def _format_at(folder: Place) -> _TableFormat | None:
+def _format_at(folder: Location) -> _TableFormat | None:
     for name, table in _FORMATS.items():
         marker = folder.child(name)
         try:
@@ -61,11 +61,13 @@ def _format_at(folder: Place) -> _TableFormat | None:
     return None
 
 
-def _folders_above(places: Iterable[Place]) -> Iterator[Place]:
+def _folders_above(locations: Iterable[Location]) -> Iterator[Location]:
     """Each once, whether it is above a link or above what that leads to."""
     seen: set[str] = set()
-    for place in places:
-        for route in [place] if place.identity == str(place) else [place, place.resolved()]:
+    for location in locations:
+        for route in (
+            [location] if location.identity == str(location) else [location, location.resolved()]
+        ):
             for folder in route.ancestors():
                 if folder.path in seen:
                     break
@@ -73,7 +75,7 @@ def _folders_above(places: Iterable[Place]) -> Iterator[Place]:
                 yield folder
 
 
-def refuse_table_formats(files: Iterable[Place]) -> None:
+def refuse_table_formats(files: Iterable[Location]) -> None:
     """Refuse files that lie anywhere within a table, however they were reached."""
     files = list(files)
     for file in files:

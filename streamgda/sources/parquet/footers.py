@@ -2,21 +2,18 @@
 
 import posixpath
 import shlex
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamgda.data import arrow
-from streamgda.data.batch import Types, named_columns
-from streamgda.data.metadata import Marks, index_columns, unlabelled_marks
+from streamgda.data.columns import by_name
+from streamgda.data.metadata import blanks_in, index_columns
 from streamgda.errors import InputError
-from streamgda.sources.files.discover import File
 from streamgda.sources.files.fingerprints import TAIL_BYTES, identify
-from streamgda.storage.identity import FileIdentity
-from streamgda.storage.paths import MAGIC, PARQUET, Place, opened
+from streamgda.sources.files.format import Columns, File, FileInfo, Partition
+from streamgda.storage.paths import MAGIC, PARQUET, Location, opened
 
 _MAGIC = MAGIC[PARQUET]
 _PANDAS_READERS = {
@@ -26,49 +23,31 @@ _PANDAS_READERS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """A file's schema. Files with equal ones share it."""
-
-    types: Types
-    index: Mapping[str, str]
-    unlabelled: Marks
-    int96: frozenset[str]  # typed here as microseconds
+def _suffix_by_content(start: bytes) -> str:
+    if start.startswith(b"PK\3\4"):
+        return ".xlsx"
+    return ".csv" if b"," in start and b"\0" not in start else ""
 
 
-@dataclass(frozen=True)
-class Footer:
-    file: File
-    identity: FileIdentity
-    partition: Mapping[str, Any]
-    columns: Columns
-    group_rows: tuple[int, ...]
-    nulls: tuple[tuple[int, str], ...]  # the row group and name of flat columns that have some
-    is_encrypted: bool  # in some columns, whose statistics abort the interpreter if asked for
-
-
-def _not_parquet(place: Place, start: bytes) -> InputError:
+def _not_parquet(location: Location, start: bytes) -> InputError:
     if start.startswith(_MAGIC) or _MAGIC.startswith(start):
         return InputError(
-            f"{place} is truncated: it has no Parquet footer. Copy it again, or wait until it is "
-            "fully written."
+            f"{location} is truncated: it has no Parquet footer. Copy it again, or wait until it "
+            "is fully written."
         )
     if start.startswith(b"PARE"):
-        return InputError(f"{place} is encrypted. Pass a pyarrow dataset that has its keys.")
-    stem, suffix = posixpath.splitext(str(place))
-    looks = (
-        ".xlsx"
-        if start.startswith(b"PK\3\4")
-        else ".csv"
-        if b"," in start and b"\0" not in start
-        else ""
+        return InputError(f"{location} is encrypted. Pass a pyarrow dataset that has its keys.")
+    stem, suffix = posixpath.splitext(str(location))
+    found = _PANDAS_READERS.get(suffix.lower()) or _PANDAS_READERS.get(_suffix_by_content(start))
+    if found:
+        what, reader = found
+        target = f"{stem}.converted.parquet" if suffix.lower() == ".parquet" else f"{stem}.parquet"
+        script = f"import pandas, sys; pandas.{reader}(sys.argv[1]).to_parquet(sys.argv[2])"
+        command = shlex.join(["python", "-c", script, str(location), target])
+        return InputError(f"{location} is {what}, not Parquet. Convert it: {command}")
+    return InputError(
+        f"{location} is not a Parquet file. Convert it, or leave it out of the source."
     )
-    if found := _PANDAS_READERS.get(suffix.lower()) or _PANDAS_READERS.get(looks):
-        target = f"{stem}{'.converted' * (suffix.lower() == '.parquet')}.parquet"
-        script = f"import pandas, sys; pandas.{found[1]}(sys.argv[1]).to_parquet(sys.argv[2])"
-        command = shlex.join(["python", "-c", script, str(place), target])
-        return InputError(f"{place} is {found[0]}, not Parquet. Convert it: {command}")
-    return InputError(f"{place} is not a Parquet file. Convert it, or leave it out of the source.")
 
 
 def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.ParquetFile]:
@@ -77,7 +56,7 @@ def read_tail(file: File, stream: pa.NativeFile) -> tuple[bytes, pq.ParquetFile]
     tail = stream.read_at(TAIL_BYTES, max(size - TAIL_BYTES, 0)) if size else b""
     needed = int.from_bytes(tail[-8:-4], "little") + 12
     if not tail.endswith(_MAGIC):
-        raise _not_parquet(file.place, stream.read_at(1024, 0) if size else b"")
+        raise _not_parquet(file.location, stream.read_at(1024, 0) if size else b"")
     if len(tail) < needed <= size:
         tail = stream.read_at(needed, size - needed)
     return tail, pq.ParquetFile(pa.BufferReader(tail), coerce_int96_timestamp_unit="us")
@@ -87,9 +66,10 @@ def footer_in(tail: bytes, metadata: pq.FileMetaData) -> bytes:
     return tail[-8 - metadata.serialized_size :]
 
 
-def is_by_duckdb(file: File) -> bool:
-    with opened(file.place, PARQUET) as stream:
-        return bool((read_tail(file, stream)[1].metadata.created_by or "").startswith("DuckDB"))
+def writer_of(file: File) -> str:
+    with opened(file.location, PARQUET) as stream:
+        _, parquet = read_tail(file, stream)
+        return parquet.metadata.created_by or ""
 
 
 def is_encrypted(tail: bytes, metadata: pq.FileMetaData) -> bool:
@@ -115,46 +95,35 @@ def _labelled_nulls(metadata: pq.FileMetaData, label: str) -> Iterator[tuple[int
             yield from ((i, name) for name in fresh)
 
 
+def _nulls_show_labels(label: str, columns: Columns, partition: Partition) -> bool:
+    """Whether a row group without a null label has a label in every row."""
+    if label not in columns.types:
+        return str(partition.get(label)).lower() not in ("none", "nan")
+    may_hold_nan = pa.types.is_floating(arrow.value_type(columns.types[label]))
+    return not may_hold_nan and label not in columns.blanks
+
+
 class FooterReader:
-    """Reads footers, converting each distinct schema once.
+    """Reads footers, converting each distinct schema once."""
 
-    Given a `label`, it notes the nulls in row groups where every row has one.
-    """
-
-    def __init__(self, label: str | None) -> None:
-        self._label = label
+    def __init__(self) -> None:
         self._known: dict[Hashable, Columns] = {}
 
     def _columns(self, file: File, parquet: pq.ParquetFile) -> Columns:
         schema = parquet.schema_arrow
         index = index_columns(schema.names, schema)
-        unlabelled = unlabelled_marks(schema)
+        blanks = blanks_in(schema)
         times = {field.name for field in schema if pa.types.is_timestamp(field.type)}
         leaves = parquet.schema if times else ()
         int96 = frozenset(times & {leaf.path for leaf in leaves if leaf.physical_type == "INT96"})
-        key = (
-            schema.remove_metadata().serialize().to_pybytes(),
-            tuple(index),
-            tuple(unlabelled),
-            int96,
-        )
+        key = schema.remove_metadata().serialize().to_pybytes(), tuple(index), tuple(blanks), int96
         if key not in self._known:
-            types = named_columns(schema.names, schema.types, str(file.place))
-            self._known[key] = Columns(types, index, unlabelled, int96)
+            types = by_name(schema.names, schema.types, str(file.location))
+            self._known[key] = Columns(types, index, blanks, provisional=int96)
         return self._known[key]
 
-    def _nulls_show_labels(self, columns: Columns, partition: Mapping[str, Any]) -> bool:
-        """Whether a row group without a null label has a label in every row."""
-        if self._label is None:
-            return False
-        if self._label not in columns.types:
-            return str(partition.get(self._label)).lower() not in ("none", "nan")
-        may_hold_nan = pa.types.is_floating(arrow.value_type(columns.types[self._label]))
-        return not may_hold_nan and self._label not in columns.unlabelled
-
-    def __call__(self, found: tuple[File, Mapping[str, Any]]) -> Footer:
-        file, partition = found
-        with opened(file.place, PARQUET) as stream:
+    def read(self, file: File, partition: Partition, label: str | None) -> FileInfo:
+        with opened(file.location, PARQUET) as stream:
             tail, parquet = read_tail(file, stream)
             metadata = parquet.metadata
             columns = self._columns(file, parquet)
@@ -163,8 +132,9 @@ class FooterReader:
             identity = identify(
                 file, stream, tail=tail, footer=footer, partition=partition, rows=sum(rows)
             )
-        nulls: tuple[tuple[int, str], ...] = ()
-        encrypted = is_encrypted(tail, metadata)
-        if self._nulls_show_labels(columns, partition) and not encrypted:
-            nulls = tuple(_labelled_nulls(metadata, str(self._label)))
-        return Footer(file, identity, partition, columns, rows, nulls, encrypted)
+        # Asking for an encrypted column's statistics aborts the interpreter.
+        has_ranges = not is_encrypted(tail, metadata)
+        gaps: tuple[tuple[int, str], ...] = ()
+        if has_ranges and label is not None and _nulls_show_labels(label, columns, partition):
+            gaps = tuple(_labelled_nulls(metadata, label))
+        return FileInfo(file, identity, partition, columns, rows, gaps, has_ranges)

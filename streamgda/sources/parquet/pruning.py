@@ -1,14 +1,15 @@
 """Passing over the row groups whose statistics show that no row passes a filter."""
 
-import operator
-from functools import cache, reduce
+from collections.abc import Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgda.data import arrow
 from streamgda.data.filters import Filter
-from streamgda.sources.parquet.footers import Columns, Footer
+from streamgda.sources.files.format import Columns, FileInfo
+from streamgda.sources.files.hive import KeyTypes
 from streamgda.storage.paths import PARQUET, reading
 
 
@@ -18,40 +19,35 @@ def _ranges_carry_over(stored: pa.DataType, compared: pa.DataType) -> bool:
     return bool(stored == compared or (pa.types.is_integer(stored) and compared == pa.int64()))
 
 
-class Pruner:
-    def __init__(self, test: Filter | None) -> None:
-        self._test = test
-        self._expression = cache(self._expression_for)
+@lru_cache(maxsize=4)  # Files share their columns, and a filter may be long.
+def _range_test(test: Filter, columns: Columns) -> pc.Expression | None:
+    usable = [
+        field.name
+        for field in test.schema
+        if field.name not in columns.types
+        or _ranges_carry_over(columns.types[field.name], field.type)
+    ]
+    return test.for_ranges(usable)
 
-    def _expression_for(self, columns: Columns) -> pc.Expression | None:
-        if self._test is None:
-            return None
-        usable = [
-            field.name
-            for field in self._test.schema
-            if field.name not in columns.types
-            or _ranges_carry_over(columns.types[field.name], field.type)
-        ]
-        return self._test.for_ranges(usable)
 
-    def groups(self, footer: Footer) -> list[int]:
-        """The row groups that may hold rows that pass."""
-        filled = [group for group, rows in enumerate(footer.group_rows) if rows]
-        expression = self._expression(footer.columns)
-        if self._test is None or expression is None or not filled or footer.is_encrypted:
-            return filled
-        import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
+def _known_of_folders(info: FileInfo, test: Filter, keys: KeyTypes) -> pc.Expression:
+    known = pc.scalar(True)
+    for field in test.schema:
+        value = info.partition.get(field.name)
+        if value is not None and field.name not in info.columns.types:
+            [typed] = arrow.cast(pa.array([value], keys[field.name]), field.type)
+            known &= pc.field(field.name) == typed
+    return known
 
-        known = [
-            pc.field(field.name) == arrow.cast(pa.array([value]), field.type)[0]
-            for field in self._test.schema
-            if field.name not in footer.columns.types
-            and (value := footer.partition.get(field.name)) is not None
-        ]
-        place = footer.file.place
-        with reading(place, PARQUET):
-            fragment = ds.ParquetFileFormat().make_fragment(
-                place.path, place.filesystem, reduce(operator.and_, known, pc.scalar(True))
-            )
-            kept = fragment.subset(expression, self._test.schema).row_groups
-        return [group.id for group in kept if group.num_rows]
+
+def groups_that_may_pass(info: FileInfo, test: Filter, keys: KeyTypes) -> Sequence[int]:
+    expression = _range_test(test, info.columns)
+    if expression is None or not info.has_ranges:
+        return range(len(info.group_rows))
+    import pyarrow.dataset as ds  # noqa: PLC0415 (it imports pandas)
+
+    location = info.file.location
+    known = _known_of_folders(info, test, keys)
+    with reading(location, PARQUET):
+        fragment = ds.ParquetFileFormat().make_fragment(location.path, location.filesystem, known)
+        return [group.id for group in fragment.subset(expression, test.schema).row_groups]

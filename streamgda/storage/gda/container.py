@@ -7,17 +7,18 @@ import re
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamgda.errors import InputError
+from streamgda.kernels.arrays import Array
 from streamgda.storage.identity import Count
 from streamgda.storage.outputs import Output, OutputKind, opens_with
-from streamgda.storage.paths import GDA, MAGIC, Place, opened
+from streamgda.storage.paths import GDA, MAGIC, Location, opened
+from streamgda.text import Json
 
 VERSION = 2
 _MAGIC = MAGIC[GDA]
@@ -26,7 +27,7 @@ _CHECKSUM_BYTES = 32
 
 GDA_FILE = OutputKind("a .gda file", (GDA,), opens_with(re.escape(_MAGIC)))
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = Mapping[str, Array]
 
 
 class _ArrayEntry(msgspec.Struct, forbid_unknown_fields=True):
@@ -42,18 +43,18 @@ def require(condition: bool, fault: str) -> None:
 
 
 @contextmanager
-def checking(place: Place) -> Iterator[None]:
+def checking(location: Location) -> Iterator[None]:
     """Turn whatever is wrong within a file into one kind of error."""
     try:
         yield
     except (ValueError, OSError, OverflowError, RecursionError, pa.ArrowException) as error:
         cause = " ".join(str(error).split())[:200].rstrip(".")
         raise InputError(
-            f"{place} is damaged: {cause}. Restore it from a copy, or fit again."
+            f"{location} is damaged: {cause}. Restore it from a copy, or fit again."
         ) from error
 
 
-def write(output: Output, header: Mapping[str, Any], arrays: Arrays) -> None:
+def write(output: Output, header: Mapping[str, object], arrays: Arrays) -> None:
     stored = {k: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for k, a in arrays.items()}
     index = [{"name": k, "dtype": a.dtype.str, "shape": a.shape} for k, a in stored.items()]
     text = json.dumps({**header, "arrays": index}, allow_nan=False).encode()
@@ -72,7 +73,7 @@ def _finite(text: str) -> float:
     return float(text)
 
 
-def _unpacked(body: memoryview, header_size: int) -> tuple[dict[str, Any], Arrays]:
+def _unpacked(body: memoryview, header_size: int) -> tuple[dict[str, Json], Arrays]:
     offset = _PREFIX.size + header_size
     text = bytes(body[_PREFIX.size : offset])
     header = json.loads(text, parse_float=_finite, parse_constant=_finite)
@@ -87,13 +88,13 @@ def _unpacked(body: memoryview, header_size: int) -> tuple[dict[str, Any], Array
     return header, arrays
 
 
-def read(place: Place) -> tuple[int, dict[str, Any], Arrays]:
+def read(location: Location) -> tuple[int, dict[str, Json], Arrays]:
     """The format's version, the header and the arrays."""
-    with opened(place, "a .gda file") as file:
+    with opened(location, "a .gda file") as file:
         start = file.read(len(_MAGIC))
         if not _MAGIC.startswith(start):
             raise InputError(
-                f"{place} is not a .gda file, or its start is damaged. Give a file that "
+                f"{location} is not a .gda file, or its start is damaged. Give a file that "
                 "`streamgda fit` or save() wrote."
             )
         file.seek(0)
@@ -102,19 +103,19 @@ def read(place: Place) -> tuple[int, dict[str, Any], Arrays]:
     body = content[:-_CHECKSUM_BYTES]
     checksum = content[-_CHECKSUM_BYTES:]
     if len(body) < _PREFIX.size:
-        raise InputError(f"{place} is truncated. Restore it from a copy, or fit again.")
+        raise InputError(f"{location} is truncated. Restore it from a copy, or fit again.")
     _, version, header_size = _PREFIX.unpack_from(body)
     intact = hashlib.sha256(body).digest() == checksum
     if version > VERSION:
         raise InputError(
-            f"{place} {'has' if intact else 'is damaged, or has'} format version {version}, newer "
-            f"than the {VERSION} that this release reads. Upgrade streamgda."
+            f"{location} {'has' if intact else 'is damaged, or has'} format version {version}, "
+            f"newer than the {VERSION} that this release reads. Upgrade streamgda."
         )
     if not intact:
         raise InputError(
-            f"{place} is damaged or truncated: it fails its checksum. Restore it from a copy, or "
-            "fit again."
+            f"{location} is damaged or truncated: it fails its checksum. Restore it from a copy, "
+            "or fit again."
         )
-    with checking(place):
+    with checking(location):
         require(version > 0, "it has no version")
         return version, *_unpacked(body, header_size)

@@ -1,1 +1,0 @@
-"""Statistics, the covariance rules, and the model."""

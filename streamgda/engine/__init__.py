@@ -1,0 +1,1 @@
+"""Running a pass over a source: on threads or Dask, with progress and checkpoints."""

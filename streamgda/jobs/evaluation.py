@@ -1,0 +1,126 @@
+"""What `evaluate` returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamgda import text
+from streamgda.data.labels import to_json, to_text
+from streamgda.data.types import Label
+from streamgda.errors import listing
+from streamgda.jobs.metrics import ratio
+from streamgda.kernels.arrays import Array, Floats
+from streamgda.text import Json
+
+_MOST_TABULATED = 12  # classes, beyond which only the worst confusions are listed
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Metrics as scikit-learn defines them. Arrays follow `classes`, which includes `unseen`."""
+
+    rows: int
+    unlabelled_rows: int
+    classes: Array
+    unseen: list[Label]  # labels that the model lacks, whose rows all count as errors
+    confusion: Array  # true × predicted
+    log_loss: float
+    calibration: pa.Table  # of the positive class, or with more than two of the predicted one
+    positive: Label | None = None  # this and the rest are for two classes
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    thresholds: pa.Table | None = None
+
+    @property
+    def support(self) -> Array:
+        return np.asarray(self.confusion.sum(axis=1))
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.confusion.trace() / self.support.sum())
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always predicting these rows' most common class."""
+        return float(self.support.max() / self.support.sum())
+
+    @property
+    def precision(self) -> Floats:
+        return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
+
+    @property
+    def recall(self) -> Floats:
+        return ratio(self.confusion.diagonal(), self.support)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return float(self.recall[self.support > 0].mean())
+
+    def describe(self) -> dict[str, Json]:
+        """Everything, as JSON."""
+        return {
+            "rows": self.rows,
+            "unlabelled_rows": self.unlabelled_rows,
+            "accuracy": self.accuracy,
+            "baseline": self.baseline,
+            "balanced_accuracy": self.balanced_accuracy,
+            "log_loss": self.log_loss,
+            "classes": [to_json(label) for label in self.classes],
+            "unseen": [to_json(label) for label in self.unseen],
+            "support": self.support.tolist(),
+            "precision": self.precision.tolist(),
+            "recall": self.recall.tolist(),
+            "confusion": self.confusion.tolist(),
+            "calibration": self.calibration.to_pylist(),
+            "positive": None if self.positive is None else to_json(self.positive),
+            "roc_auc": self.roc_auc,
+            "average_precision": self.average_precision,
+            "thresholds": None if self.thresholds is None else self.thresholds.to_pylist(),
+        }
+
+    def __repr__(self) -> str:
+        names = [to_text(label) for label in self.classes]
+        support = map(text.count, self.support.tolist())
+        by_class = zip(names, support, self.precision.tolist(), self.recall.tolist(), strict=True)
+        subject = "predicted class" if self.positive is None else "positive class"
+        sections = [
+            "\n".join(headline(self)),
+            text.table(["class", "support", "precision", "recall"], by_class),
+            _confusion_text(self.confusion, names),
+            f"Calibration of the {subject}\n{text.arrow_table(self.calibration, ['count'])}",
+        ]
+        if self.thresholds is not None:
+            sections.append(text.arrow_table(self.thresholds, ["flagged"]))
+        return "\n\n".join(sections)
+
+
+def headline(result: Evaluation) -> list[str]:
+    skipped = f" ({result.unlabelled_rows:,} unlabelled skipped)" if result.unlabelled_rows else ""
+    lines = [
+        f"Rows: {result.rows:,}{skipped}",
+        f"Accuracy: {result.accuracy:.4f} (majority-class baseline {result.baseline:.4f})",
+        f"Balanced accuracy: {result.balanced_accuracy:.4f}",
+        f"Log loss: {result.log_loss:.4f}",
+    ]
+    if result.positive is not None and result.roc_auc is not None:
+        lines.append(
+            f"ROC AUC: {result.roc_auc:.4f}, average precision: {result.average_precision:.4f} "
+            f"(positive class {to_text(result.positive)!r})"
+        )
+    if result.unseen:
+        names = listing(map(to_text, result.unseen))
+        lines.append(f"Labels that the model never saw, counted as errors: {names}")
+    return lines
+
+
+def _confusion_text(confusion: Array, names: list[str]) -> str:
+    if len(names) <= _MOST_TABULATED:
+        rows = zip(names, confusion.tolist(), strict=True)
+        lines = ([name, *map(text.count, counts)] for name, counts in rows)
+        return text.table(["true \\ predicted", *names], lines)
+    wrong = confusion - np.diag(confusion.diagonal())
+    true, predicted = np.unravel_index(np.argsort(-wrong, axis=None)[:10], wrong.shape)
+    worst = zip(true, predicted, wrong[true, predicted].tolist(), strict=True)
+    pairs = ((names[i], names[j], text.count(count)) for i, j, count in worst if count)
+    return text.table(["most confused: true", "predicted", "count"], pairs)

@@ -1,0 +1,120 @@
+"""One pass over a source, for a model."""
+
+from typing import TYPE_CHECKING
+
+from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
+from streamgda.errors import InputError, explaining_keywords
+from streamgda.jobs.scan import scan
+from streamgda.model.model import Model, model_of
+from streamgda.model.settings import CostsLike, PriorsLike, Settings
+from streamgda.model.solve import solve
+from streamgda.sources.opening import SourceLike
+from streamgda.stats.moments import MODES
+from streamgda.stats.stats import totals_of
+from streamgda.storage.paths import PathLike
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@explaining_keywords(hints={})
+def fit(
+    source: SourceLike,
+    label: ColumnOrVector,
+    kind: str = "lda",
+    *,
+    features: ColumnNames | None = None,
+    exclude: ColumnNames | None = None,
+    categorical: ColumnNames | None = None,
+    weights: ColumnOrVector | None = None,
+    filters: Filters | None = None,
+    scatter: str | None = None,
+    missing: str = "error",
+    copies: str = "error",
+    priors: PriorsLike | None = None,
+    pooling: float | None = None,
+    shrinkage: float | str | None = None,
+    shrink_to: str = "diagonal",
+    unbiased: bool = False,
+    n_components: int | None = None,
+    costs: CostsLike | None = None,
+    state: PathLike | None = None,
+    rebuild: bool = False,
+    expired: bool = False,
+    overwrite: bool = False,
+    threads: int | None = None,
+    client: "Client | None" = None,
+    progress: bool = False,
+) -> Model:
+    """`Model(scan(source, label), kind)`, with the options of both.
+
+    Args:
+        source: Parquet files, folders, globs or URIs; a frame, dataset or Arrow stream; an array.
+        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        kind: "lda", "qda" or "nb".
+        features: By default the numeric columns.
+        exclude: Columns to leave out.
+        categorical: Columns whose values are counted, not taken as Gaussian.
+        weights: Frequencies, given like the label.
+        filters: Rows to read, as for `pyarrow.parquet.read_table`.
+        scatter: See `Stats`. By default, only what this model needs is kept.
+        missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        copies: For identical files in the source: "error", "skip" or "count".
+        priors: "uniform", a mapping, or a sequence in class order. By default, the class shares.
+        pooling: From 0 (each class's own covariance) to 1 (a shared one), in place of the kind's.
+        shrinkage: From 0 to 1, or "auto". By default it fades in where the rows are few.
+        shrink_to: "diagonal", or "identity" for the mean variance times I.
+        unbiased: Divide by n − K and n_k − 1, not by n and n_k.
+        n_components: Classify in this many of Fisher's coordinates.
+        costs: costs[true][predicted], whose expectation `predict` then minimises.
+        state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
+        rebuild: Ignore what the state holds.
+        expired: Keep the rows of files that have vanished since the state counted them.
+        overwrite: With `rebuild`, let the state replace a file of another kind.
+        threads: By default, all cores.
+        client: A `distributed.Client`, whose workers then read the files.
+        progress: Show a bar on standard error.
+    """
+    settings = Settings(
+        kind=kind,
+        priors=priors,
+        pooling=pooling,
+        shrinkage=shrinkage,
+        shrink_to=shrink_to,
+        unbiased=unbiased,
+        n_components=n_components,
+        costs=costs,
+    )
+    enough = settings.scatters
+    if scatter in MODES and scatter not in enough:
+        raise InputError(
+            f'scatter="{scatter}" is too little for this model. Use scatter="{enough[0]}".'
+        )
+    stats = scan(
+        source,
+        label,
+        features=features,
+        exclude=exclude,
+        categorical=categorical,
+        weights=weights,
+        filters=filters,
+        scatter=scatter or enough,
+        missing=missing,
+        copies=copies,
+        state=state,
+        rebuild=rebuild,
+        expired=expired,
+        overwrite=overwrite,
+        threads=threads,
+        client=client,
+        progress=progress,
+    )
+    totals = totals_of(stats)
+    if not totals.classes:
+        unlabelled = totals.ledger.unlabelled
+        incomplete = sum(totals.ledger.incomplete.values())
+        raise InputError(
+            f"There are no rows to fit ({unlabelled:,} unlabelled, {incomplete:,} incomplete). "
+            "Check the source, the label and the filters, and exclude any column that is all null."
+        )
+    return model_of(solve(totals, settings))

@@ -1,0 +1,59 @@
+"""The first steps of every job: opening its source, and finding a feature map's columns there."""
+
+import warnings
+from collections.abc import Iterable
+
+from streamgda.data import arrow
+from streamgda.data.columns import title_of
+from streamgda.data.numbers import not_numeric
+from streamgda.data.roles import GivenRoles
+from streamgda.data.types import Filters
+from streamgda.errors import InputError, listing
+from streamgda.features.feature_map import FeatureMap
+from streamgda.features.reader import FeatureReader
+from streamgda.sources.files.discover import EMPTY
+from streamgda.sources.opening import SourceLike, open_source
+from streamgda.sources.source import Request, Sizes, Source, closed_on_failure
+from streamgda.storage.paths import PARQUET_SUFFIXES
+
+
+def open_labelled(
+    given: SourceLike,
+    roles: GivenRoles,
+    *,
+    filters: Filters | None,
+    copies: str,
+    find_gaps: bool = False,
+) -> Source:
+    source = open_source(given, roles, filters=filters, copies=copies, find_gaps=find_gaps)
+    with closed_on_failure(source):
+        if roles.label is None:
+            raise InputError("A label is needed: a column's name or, for an array, a vector.")
+        if roles.weights is not None and not arrow.is_number(kind := source.weights_type()):
+            column = source.roles.weights
+            title = "weights" if column is None else title_of(column)
+            raise not_numeric(title, kind, "The weights")
+    return source
+
+
+def label_title(source: Source) -> str:
+    return "The label" if source.roles.label is None else f"The label {source.roles.label!r}"
+
+
+def warn_of_empty_files(source: Source) -> None:
+    """For jobs that have no summary to name them in. A failed upload leaves one."""
+    empty = (name for name, reason in source.passed_over.items() if reason == EMPTY)
+    if names := [name for name in empty if name.endswith(PARQUET_SUFFIXES)]:
+        warnings.warn(f"Empty files are passed over: {listing(names)}.", stacklevel=3)
+
+
+def reader_for(feature_map: FeatureMap, source: Source) -> FeatureReader:
+    """Checked against every file."""
+    reader = FeatureReader.of_types(feature_map, source.types, "The source")
+    source.check_columns(reader.check)
+    return reader
+
+
+def request_for(reader: FeatureReader, sizes: Sizes, also: Iterable[str] = ()) -> Request:
+    columns = list(dict.fromkeys([*reader.columns, *also]))
+    return Request(columns, sizes, few_valued=reader.feature_map.categorical)

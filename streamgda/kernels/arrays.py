@@ -1,0 +1,16 @@
+"""The types of the arrays that every layer passes round."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]  # of whatever type the user's data has
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.int64]
+Codes: TypeAlias = NDArray[np.int32]  # a small number for each row, or -1
+
+
+def address(array: Array) -> int:
+    return array.ctypes.data

@@ -1,0 +1,1 @@
+"""Gaussians solved from statistics, the decision among them, and `Model` as their facade."""

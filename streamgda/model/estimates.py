@@ -1,0 +1,72 @@
+"""The plain estimates of the covariances, before any pooling or shrinkage."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamgda.errors import InputError
+from streamgda.kernels.arrays import Floats, Indices
+from streamgda.model.settings import Settings
+from streamgda.stats.moments import Moments
+from streamgda.stats.totals import Totals
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Moments with what to divide them by. Every array follows the sorted classes."""
+
+    moments: Moments
+    slots: Indices  # (K,)
+    counts: Floats  # (K,) weights
+    divisors: Floats  # (K,) of each class's own scatter
+    pooled_divisor: float
+
+    @classmethod
+    def of(cls, totals: Totals, settings: Settings) -> "Estimates":
+        totals.require("this model", *settings.scatters)
+        classes, slots = totals.classes.sorted()
+        counts = totals.moments.weights(slots)
+        lost = 1 if settings.unbiased else 0  # degrees of freedom, to each class's mean
+        divisors = counts - lost
+        pooled_divisor = counts.sum() - lost * len(counts)
+        if (pooled_divisor if settings.is_shared else divisors.min()) <= 0:
+            smallest = classes.to_text()[np.argmin(counts)]
+            raise InputError(
+                f"unbiased=True leaves no degrees of freedom: class {smallest!r} counts "
+                f"{counts.min():.3g} rows. Use unbiased=False."
+            )
+        return cls(totals.moments, slots, counts, divisors, pooled_divisor)
+
+    @property
+    def correction(self) -> float:
+        """What turns the pooled maximum-likelihood covariance into this estimate."""
+        return float(self.counts.sum() / self.pooled_divisor)
+
+    @property
+    def rows(self) -> Floats:
+        """(K,) whatever their weights: no weight lets a row span more than one direction."""
+        return self.moments.rows(self.slots)
+
+    @property
+    def sample_sizes(self) -> Floats:
+        return self.moments.sample_sizes(self.slots)
+
+    @cached_property
+    def pooled_variances(self) -> Floats:
+        return self.moments.pooled_variances(self.slots) * self.correction
+
+    @cached_property
+    def pooled_covariance(self) -> Floats:
+        return self.moments.pooled_covariance(self.slots) * self.correction
+
+    @property
+    def varying_features(self) -> int:
+        return int(np.count_nonzero(self.pooled_variances))
+
+    @cached_property
+    def borrowable_variances(self) -> Floats:
+        """(d,) that of the class means, in the columns that vary within no class."""
+        _, means = self.moments.centred_means(self.slots)
+        is_flat = (self.pooled_variances == 0) & ~self.moments.noise.any(axis=0)
+        return np.where(is_flat, means.var(axis=0), 0.0)

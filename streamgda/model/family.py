@@ -1,0 +1,156 @@
+"""The family of covariances, between LDA, QDA and naive Bayes.
+
+B_k = (1 − pooling_k)·C_k + pooling_k·C
+Σ_k = (1 − shrinkage_k)·B_k + shrinkage_k·diag(B_k)
+
+There are G *groups*: one if the covariance is shared, and else one for each class.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from streamgda.kernels.arrays import Floats, Indices
+from streamgda.model.estimates import Estimates
+from streamgda.model.settings import Settings
+
+
+def diagonals(matrices: Floats) -> Floats:
+    """A writable view of each matrix's diagonal."""
+    return np.einsum("...ii->...i", matrices)
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    """How far a model lies from the plain estimate. Its file keeps these, so it never changes."""
+
+    pooling: Floats  # (G,)
+    shrinkage: Floats  # (G,)
+    pooled_shrinkage: float = 0.0  # of C, before the classes are pooled with it
+    borrows_spread: bool = False  # a column without spread takes that of the class means
+    is_for_few_rows: bool = False  # whether the rows' scarcity chose them, and no option
+
+
+@dataclass(frozen=True, eq=False)
+class Family(ABC):
+    """The covariances that some amounts make of some estimates, before the singular rules."""
+
+    estimates: Estimates
+    settings: Settings
+    amounts: Amounts
+
+    @staticmethod
+    def of(estimates: Estimates, settings: Settings) -> "Family":
+        """With the amounts that the settings name, or else the kind's."""
+        groups = 1 if settings.is_shared else len(estimates.slots)
+        pooling = np.full(groups, settings.pooling_used)
+        if settings.is_diagonal or not estimates.moments.width:
+            return DiagonalFamily(estimates, settings, Amounts(pooling, np.ones(groups)))
+        shrinkage = settings.shrinkage if isinstance(settings.shrinkage, float) else 0.0
+        return DenseFamily(estimates, settings, Amounts(pooling, np.full(groups, shrinkage)))
+
+    def with_amounts(self, amounts: Amounts) -> Self:
+        return replace(self, amounts=amounts)
+
+    @property
+    def groups(self) -> Indices:
+        return np.arange(len(self.amounts.pooling))
+
+    @property
+    def shares(self) -> Floats:
+        """(G,) of all the rows' weight."""
+        counts = self.estimates.counts
+        return np.ones(1) if self.settings.is_shared else counts / counts.sum()
+
+    @property
+    def noise(self) -> Floats:
+        """(G, d) how far subtraction may have moved each group's variances."""
+        estimates = self.estimates
+        noise = estimates.moments.noise[estimates.moments.groups(estimates.slots)]
+        pooled = noise.sum(axis=0, keepdims=True) / estimates.pooled_divisor
+        if self.settings.is_shared:
+            return pooled
+        pooling = self.amounts.pooling[:, None]
+        return (1 - pooling) * (noise / estimates.divisors[:, None]) + pooling * pooled
+
+    def _own_scale(self, groups: Indices) -> Floats:
+        """(groups, 1) what multiplies each class's own scatter in its blend."""
+        return (1 - self.amounts.pooling[groups, None]) / self.estimates.divisors[groups, None]
+
+    def _shrunk_variances(self, variances: Floats, shrinkage: Floats) -> Floats:
+        """(groups, d), as a new array."""
+        if self.settings.shrink_to == "diagonal" or not variances.size:
+            return variances.copy()
+        variances = variances.copy()  # The mean's rounding depends on the layout.
+        amounts = shrinkage[:, None]
+        return (1 - amounts) * variances + amounts * variances.mean(axis=1, keepdims=True)
+
+    @abstractmethod
+    def matrices(self) -> Floats:
+        """(G, d, d)."""
+
+
+class DiagonalFamily(Family):
+    def variances(self) -> Floats:
+        """(G, d) the diagonals of Σ."""
+        estimates = self.estimates
+        if self.settings.is_shared:
+            blends = estimates.pooled_variances[None]
+        else:
+            own = estimates.moments.squares(estimates.slots) * self._own_scale(self.groups)
+            blends = own + self.amounts.pooling[:, None] * estimates.pooled_variances
+        if self.amounts.borrows_spread:
+            blends = blends + estimates.borrowable_variances
+        return self._shrunk_variances(blends, self.amounts.shrinkage)
+
+    def matrices(self) -> Floats:
+        return self.variances()[:, :, None] * np.eye(self.estimates.moments.width)
+
+
+class DenseFamily(Family):
+    def chunks(self) -> list[Indices]:
+        """The groups, a few at a time."""
+        return self.estimates.moments.chunks(self.groups)
+
+    @cached_property
+    def _pooling_target(self) -> Floats:
+        pooled = self.estimates.pooled_covariance
+        if not self.amounts.pooled_shrinkage:
+            return pooled
+        return self._shrink(pooled[None].copy(), np.array([self.amounts.pooled_shrinkage]))[0]
+
+    def blends(self, groups: Indices) -> Floats:
+        """(groups, d, d) B."""
+        estimates = self.estimates
+        if self.settings.is_shared:
+            return estimates.pooled_covariance[None].copy()
+        own = estimates.moments.matrices(estimates.slots[groups]) * self._own_scale(groups)[:, None]
+        pooling = self.amounts.pooling[groups, None, None]
+        return own + pooling * self._pooling_target if pooling.any() else own
+
+    def _shrink(self, blends: Floats, shrinkage: Floats) -> Floats:
+        """In place."""
+        if shrinkage.any():
+            variances = self._shrunk_variances(diagonals(blends), shrinkage)
+            blends *= 1 - shrinkage[:, None, None]
+            diagonals(blends)[:] = variances
+        return blends
+
+    def covariances(self, groups: Indices) -> Floats:
+        """(groups, d, d) Σ."""
+        blends = self.blends(groups)
+        if self.amounts.borrows_spread:
+            diagonals(blends)[:] += self.estimates.borrowable_variances
+        return self._shrink(blends, self.amounts.shrinkage[groups])
+
+    def average(self) -> Floats:
+        """The within-class covariance that the groups pool to."""
+        shares = self.shares
+        parts = (np.einsum("k,k...", shares[own], self.covariances(own)) for own in self.chunks())
+        return np.asarray(sum(parts))
+
+    def matrices(self) -> Floats:
+        return self.covariances(self.groups)

@@ -1,0 +1,84 @@
+"""From totals and settings to a classifier, by a pure function."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamgda.errors import InputError
+from streamgda.kernels.arrays import Floats
+from streamgda.model import few_rows, singular
+from streamgda.model.classifier import Classifier
+from streamgda.model.decision import Decision
+from streamgda.model.estimates import Estimates
+from streamgda.model.family import Family
+from streamgda.model.gaussians import Gaussians
+from streamgda.model.settings import Settings
+from streamgda.model.singular import Singularities
+from streamgda.stats.totals import Totals
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A classifier, with all that went into it."""
+
+    classifier: Classifier
+    totals: Totals
+    family: Family  # with the settings, and the amounts that were used
+    singularities: Singularities
+
+    @property
+    def settings(self) -> Settings:
+        """With priors and costs in class order, whatever form they were given in."""
+        asked = self.family.settings
+        decision = self.classifier.decision
+        priors = asked.priors if isinstance(asked.priors, str | None) else decision.priors.tolist()
+        return replace(asked, priors=priors, costs=decision.costs)
+
+    @cached_property
+    def covariances(self) -> Floats:
+        """(K, d, d), after pooling, shrinkage and the rules for singular covariances."""
+        matrices = self.family.matrices()
+        found = self.singularities
+        for group in np.flatnonzero(found.filled + found.separating.any()).tolist():
+            root = self.classifier.gaussians.covariance.root(group)
+            matrices[group] = root @ root.T
+        return np.broadcast_to(matrices, (len(self.totals.classes), *matrices.shape[1:]))
+
+
+def solve(totals: Totals, settings: Settings) -> Solution:
+    """`totals` must not change afterwards."""
+    plain = Family.of(Estimates.of(totals, settings), settings)
+    return solve_family(totals, plain.with_amounts(few_rows.choose_amounts(plain)))
+
+
+def solve_family(totals: Totals, family: Family) -> Solution:
+    """With amounts that are chosen already."""
+    settings = family.settings
+    classes, slots = totals.classes.sorted()
+    decision = Decision.of(settings, classes, family.estimates.counts)
+    centre, offsets = totals.moments.centred_means(slots)
+    factored = singular.factorise(family, centre, offsets, totals.feature_map.features)
+    gaussians = Gaussians(
+        centre=centre,
+        offsets=factored.offsets,
+        covariance=factored.covariance,
+        is_shared=settings.is_shared,
+        constant=factored.singularities.constant,
+        categories=tuple(table.take(slots) for table in totals.categories),
+    )
+    if settings.n_components is not None:
+        gaussians = _reduced(gaussians, decision.priors, settings.n_components)
+    classifier = Classifier(totals.feature_map, gaussians, decision)
+    return Solution(classifier, totals, family, factored.singularities)
+
+
+def _reduced(gaussians: Gaussians, priors: Floats, n_components: int) -> Gaussians:
+    fisher = gaussians.fisher(priors)
+    if n_components > len(fisher.ratios):
+        raise InputError(
+            f"n_components is {n_components}, but there are only {len(fisher.ratios)} coordinates: "
+            "one fewer than the classes, and at most the features."
+        )
+    offsets = fisher.reduced_means(n_components)
+    return replace(gaussians, offsets=offsets, reduced_in=fisher, n_components=n_components)

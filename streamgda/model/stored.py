@@ -1,0 +1,71 @@
+"""A solution as a .gda file, and back: its totals, its settings and the amounts that it used."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from streamgda.model import few_rows
+from streamgda.model.costs import SparseCosts
+from streamgda.model.estimates import Estimates
+from streamgda.model.family import Amounts, Family
+from streamgda.model.settings import DEFAULT_KINDS, SETTING_NAMES, Settings
+from streamgda.model.solve import Solution, solve, solve_family
+from streamgda.stats import stored
+from streamgda.storage.gda.container import checking, require
+from streamgda.storage.gda.header import StoredAmounts, StoredChanges, StoredSettings
+from streamgda.storage.paths import Location, PathLike
+
+
+def write(path: PathLike, solution: Solution, *, overwrite: bool, keep_paths: bool = False) -> None:
+    """A model is handed on, so by default its file doesn't show where its rows lay."""
+    totals = solution.totals
+    if not keep_paths:
+        totals = replace(totals, ledger=totals.ledger.without_paths())
+    settings = solution.settings
+    arguments = {name: getattr(settings, name) for name in SETTING_NAMES}
+    if costs := solution.classifier.decision.costs:
+        arguments["costs"] = costs.to_json()
+    used = solution.family.amounts
+    amounts = StoredAmounts(
+        pooling=used.pooling.tolist(),
+        shrinkage=used.shrinkage.tolist(),
+        pooled_shrinkage=used.pooled_shrinkage,
+        borrows_spread=used.borrows_spread,
+        is_for_few_rows=used.is_for_few_rows,
+    )
+    model = msgspec.convert(arguments, StoredSettings)
+    stored.write(path, totals, overwrite=overwrite, model=model, amounts=amounts)
+
+
+def settings_of(model: StoredSettings, classes: int) -> Settings:
+    arguments = msgspec.structs.asdict(model)
+    if isinstance(model.costs, StoredChanges):
+        arguments["costs"] = SparseCosts(classes, tuple(model.costs.changes))
+    return Settings(**arguments)
+
+
+def _amounts(found: StoredAmounts, family: Family) -> Amounts:
+    require(len(found.pooling) == len(family.groups), "the amounts don't fit")
+    require(not family.settings.is_shared or found.pooling == [1], "a shared one isn't pooled")
+    return Amounts(
+        pooling=np.array(found.pooling),
+        shrinkage=np.array(found.shrinkage),
+        pooled_shrinkage=found.pooled_shrinkage,
+        borrows_spread=found.borrows_spread,
+        is_for_few_rows=found.is_for_few_rows,
+    )
+
+
+def read(path: PathLike) -> Solution:
+    totals, header = stored.read(path)
+    if header.model is None:
+        return solve(totals, Settings(DEFAULT_KINDS[totals.scatter]))
+    with checking(Location.of(path)):
+        settings = settings_of(header.model, len(totals.classes))
+        plain = Family.of(Estimates.of(totals, settings), settings)
+        if isinstance(header.amounts, StoredAmounts):
+            amounts = _amounts(header.amounts, plain)
+        else:
+            amounts = few_rows.by_threshold(plain)
+    return solve_family(totals, plain.with_amounts(amounts))

@@ -1,0 +1,191 @@
+"""What the estimators share: checking their input, learning, and predicting."""
+
+from collections.abc import Sized
+from numbers import Real
+from typing import ClassVar, Self, TypeAlias, cast
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    assert_all_finite,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from streamgda.data import arrow, labels
+from streamgda.data.columns import StoredColumn, as_column
+from streamgda.data.frames import as_batch, is_frame
+from streamgda.data.types import Matrix, Vector
+from streamgda.errors import InputError, listing
+from streamgda.kernels.arrays import Array, Floats
+from streamgda.kernels.score import LOG_PROBA, PROBA
+from streamgda.kernels.tiles import TYPES
+from streamgda.model import in_memory
+from streamgda.model.model import Model
+from streamgda.model.settings import PriorsLike, Settings
+from streamgda.sklearn.learnt import Learnt
+from streamgda.stats.stats import Stats
+
+Weights: TypeAlias = Vector | float | None
+
+
+class StreamingClassifier(ClassifierMixin, BaseEstimator):
+    _kind: ClassVar[str]
+    _learnt: Learnt
+    priors: PriorsLike | None
+    unbiased: bool
+    missing: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learnt")
+
+    def _settings(self) -> Settings:
+        shrinkage = getattr(self, "shrinkage", None)
+        # scikit-learn shrinks by a given amount towards the identity, and otherwise standardises.
+        target = "diagonal" if shrinkage in (None, "auto") else "identity"
+        return Settings(
+            kind=self._kind,
+            priors=self.priors,
+            pooling=getattr(self, "pooling", None),
+            shrinkage=shrinkage,
+            shrink_to=getattr(self, "shrink_to", None) or target,
+            unbiased=self.unbiased,
+        )
+
+    def _checked_X(self, X: Matrix, reset: bool) -> Matrix:
+        """Arrays and numeric frames pass without a copy. The kernels find NaN and infinity."""
+        is_named = hasattr(self, "feature_names_in_")
+        if type(X) is np.ndarray and X.dtype in TYPES and X.size and not (reset or is_named):
+            if X.shape[1:] == (self.n_features_in_,):
+                return X  # scikit-learn's checks would take ten times as long as a row does.
+        elif isinstance(X, np.ma.MaskedArray):
+            X = np.where(X.mask, np.nan, X.data)
+        elif is_frame(X) and all(X.shape) and (reset or is_named):
+            names = tuple(X.columns)
+            types = as_batch(X).types().values()
+            by_name = isinstance(names[0], str) if reset else self._inputs == names
+            if by_name and all(map(arrow.is_number, types)):
+                return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+
+    def _checked_y(self, y: Vector, declared: Array | None) -> StoredColumn:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if not hasattr(y, "ndim") or y.ndim != 1:
+            y = column_or_1d(y, warn=True)
+        y = as_column(y, "y")
+        if declared is not None or (isinstance(y, np.ndarray) and y.dtype.kind in "fc"):
+            y = y if isinstance(y, np.ndarray) else np.asarray(y)
+            keys, kind, _, unlabelled = labels.encode(y)
+            if unlabelled and self.missing != "drop" and not np.ma.is_masked(y):
+                assert_all_finite(y, input_name="y")
+            distinct = labels.to_numpy(keys, kind)
+            assert_all_finite(distinct, input_name="y")
+            check_classification_targets(np.repeat(distinct, 2))
+            if declared is not None and (strange := distinct[~np.isin(distinct, declared)]).size:
+                raise InputError(
+                    f"y has {listing(strange.tolist())}, which classes lacks. Add them."
+                )
+        return y
+
+    def _learn(
+        self, X: Matrix, y: Vector, weights: Weights, classes: Vector | None, reset: bool
+    ) -> Self:
+        settings = self._settings()
+        declared = None if reset else self._learnt.declared
+        if classes is not None:
+            given = np.unique(np.asarray(classes))
+            if declared is not None and not np.array_equal(given, declared):
+                raise InputError("classes is not the same as on the last call. Give it unchanged.")
+            declared = given
+            if not (reset or np.isin(self._learnt.stats.classes, declared).all()):
+                raise InputError("classes lacks some that were learnt already. Give them all.")
+        X = self._checked_X(X, reset)
+        y = self._checked_y(y, declared)
+        stats = Stats(settings.scatters[0]) if reset else self._learnt.stats
+        if isinstance(weights, Real):
+            weights = np.full(len(y), weights)
+        stats.update(X, y, weights, missing=self.missing)
+        if not len(stats.classes):
+            raise InputError("No row counts: every weight is zero, or every label is missing.")
+        if reset:
+            self._is_text = isinstance(y, np.ndarray) and y.dtype.kind == "U"
+        self._learnt = Learnt(stats, settings, declared, refuses_gaps=self.missing != "drop")
+        return self
+
+    def fit(self, X: Matrix, y: Vector, sample_weight: Weights = None) -> Self:
+        """Forget what was learnt, and fit these rows."""
+        if self.__sklearn_is_fitted__():
+            del self._learnt  # even if these rows are refused
+        self._learn(X, y, sample_weight, classes=None, reset=True)
+        _ = self.model_  # Solved now, so that bad settings fail here.
+        return self
+
+    def partial_fit(
+        self, X: Matrix, y: Vector, classes: Vector | None = None, sample_weight: Weights = None
+    ) -> Self:
+        """Add rows. Classes may appear at any time, unless `classes` has fixed them."""
+        return self._learn(X, y, sample_weight, classes, reset=not self.__sklearn_is_fitted__())
+
+    @property
+    def _fitted(self) -> Learnt:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._learnt
+
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        return self._learnt.inputs
+
+    @property
+    def model_(self) -> Model:
+        return self._fitted.model
+
+    @property
+    def stats_(self) -> Stats:
+        return self._fitted.stats.copy()
+
+    @property
+    def classes_(self) -> Array:
+        if self._fitted.declared is not None:
+            return self._fitted.declared
+        classes = self._fitted.stats.classes
+        return classes.astype(str) if self._is_text else classes
+
+    def _by_class(self, values: Floats, absent: float = 0.0, axis: int = 0) -> Floats:
+        """With a place for each declared class that has no rows yet."""
+        seen = self._fitted.is_seen
+        if seen is None or seen.all():
+            return values
+        return np.insert(values, np.cumsum(seen)[~seen], absent, axis)
+
+    def _scores(self, X: Matrix, output: int) -> Floats:
+        classifier = self._fitted.classifier
+        return in_memory.scores(classifier, self._checked_X(X, reset=False), output, out=None)
+
+    def predict(self, X: Matrix) -> Array:
+        classifier = self._fitted.classifier
+        X = self._checked_X(X, reset=False)
+        out = np.empty(len(cast(Sized, X)), self.classes_.dtype) if self._is_text else None
+        return in_memory.predictions(classifier, X, out)
+
+    def predict_proba(self, X: Matrix) -> Floats:
+        proba = self._scores(X, PROBA)
+        return self._by_class(proba, axis=1)
+
+    def predict_log_proba(self, X: Matrix) -> Floats:
+        log_proba = self._scores(X, LOG_PROBA)
+        return self._by_class(log_proba, -np.inf, axis=1)

@@ -1,0 +1,227 @@
+"""LDA, QDA and naive Bayes, with the fitted attributes of scikit-learn's own."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import (
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+
+from streamgda.data.types import Matrix, Vector
+from streamgda.errors import InputError, require_count
+from streamgda.kernels.arrays import Floats
+from streamgda.kernels.score import COORDINATES
+from streamgda.model import linear
+from streamgda.model.covariance import DiagonalCovariance
+from streamgda.model.settings import PriorsLike, Settings
+from streamgda.sklearn.base import StreamingClassifier, Weights
+
+
+class _Discriminant(StreamingClassifier):
+    @property
+    def means_(self) -> Floats:
+        return self._by_class(self._fitted.stats.means)
+
+    @property
+    def priors_(self) -> Floats:
+        return self._by_class(self.model_.priors)
+
+    def decision_function(self, X: Matrix) -> Floats:
+        """Log-posteriors, or for two classes the log-odds of the second."""
+        scores = self.predict_log_proba(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminant):
+    """Linear discriminant analysis, in chunks of any size.
+
+    Args:
+        shrinkage: From 0 to 1, or "auto", as in scikit-learn. By default it fades in where the rows
+            are few.
+        priors: One for each class. By default, the class shares.
+        n_components: How many of Fisher's coordinates `transform` gives. It changes no prediction.
+        shrink_to: "diagonal" or "identity". By default, what scikit-learn would use.
+        unbiased: Divide by n − K and n_k − 1, not by n and n_k.
+        missing: With "drop", fitting skips incomplete rows, and predicting integrates their
+            missing features out.
+    """
+
+    _kind = "lda"
+
+    def __init__(
+        self,
+        *,
+        shrinkage: float | str | None = None,
+        priors: PriorsLike | None = None,
+        n_components: int | None = None,
+        shrink_to: str | None = None,
+        unbiased: bool = False,
+        missing: str = "error",
+    ) -> None:
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.shrink_to = shrink_to
+        self.unbiased = unbiased
+        self.missing = missing
+
+    def fit(self, X: Matrix, y: Vector, sample_weight: Weights = None) -> Self:
+        """Forget what was learnt, and fit these rows."""
+        super().fit(X, y, sample_weight)
+        most = min(self.n_features_in_, len(self.classes_) - 1)
+        if self.n_components is not None and self.n_components > most:
+            raise InputError(
+                f"n_components must be from 1 to min(n_features, n_classes - 1), and there are "
+                f"{self.n_features_in_} feature(s) and {len(self.classes_)} class(es)."
+            )
+        return self
+
+    def _settings(self) -> Settings:
+        if self.n_components is not None:
+            require_count("n_components", self.n_components)
+        return super()._settings()
+
+    def transform(self, X: Matrix) -> Floats:
+        """Fisher's coordinates."""
+        coordinates = self._scores(X, COORDINATES)
+        return coordinates[:, : self.n_components]
+
+    def _linear_scores(self) -> linear.LinearScores:
+        """With two classes, only the second's against the first."""
+        model = self.model_
+        if len(self.classes_) == len(model.classes) == 2:
+            w, bias = model.boundary(model.classes[1], model.classes[0])
+            return linear.LinearScores(np.array([w]), np.array([bias]))
+        classifier = self._fitted.classifier
+        centred = linear.centred_scores(classifier.gaussians, classifier.decision)
+        coef = self._by_class(centred.coef)
+        intercept = self._by_class(centred.intercept, absent=-np.inf)
+        if len(coef) == 2:
+            return linear.LinearScores(coef[1:] - coef[:1], intercept[1:] - intercept[:1])
+        return linear.LinearScores(coef, intercept)
+
+    @property
+    def coef_(self) -> Floats:
+        return self._linear_scores().coef
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._linear_scores().intercept
+
+    @property
+    def covariance_(self) -> Floats:
+        return self.model_.covariances[0]
+
+    @property
+    def scalings_(self) -> Floats:
+        return self.model_.scalings
+
+    @property
+    def xbar_(self) -> Floats:
+        return self.priors_ @ self.means_
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        return self._fitted.classifier.fisher.variance_shares[: self.n_components]
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.explained_variance_ratio_)
+
+
+class StreamingQDA(_Discriminant):
+    """Quadratic discriminant analysis, in chunks of any size.
+
+    Args:
+        shrinkage: From 0 to 1, or "auto", as in scikit-learn. By default it fades in where the rows
+            are few.
+        priors: One for each class. By default, the class shares.
+        pooling: From 0 to 1: how far each class's covariance moves towards the pooled one.
+        shrink_to: "diagonal" or "identity". By default, what scikit-learn would use.
+        unbiased: Divide by n − K and n_k − 1, not by n and n_k.
+        missing: With "drop", fitting skips incomplete rows, and predicting integrates their
+            missing features out.
+    """
+
+    _kind = "qda"
+
+    def __init__(
+        self,
+        *,
+        shrinkage: float | str | None = None,
+        priors: PriorsLike | None = None,
+        pooling: float | None = None,
+        shrink_to: str | None = None,
+        unbiased: bool = False,
+        missing: str = "error",
+    ) -> None:
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.pooling = pooling
+        self.shrink_to = shrink_to
+        self.unbiased = unbiased
+        self.missing = missing
+
+    @property
+    def covariance_(self) -> Floats:
+        return self._by_class(self.model_.covariances)
+
+    @property
+    def scalings_(self) -> Floats:
+        return np.linalg.eigh(self.covariance_)[0][:, ::-1]
+
+    @property
+    def rotations_(self) -> Floats:
+        return np.linalg.eigh(self.covariance_)[1][:, :, ::-1]
+
+
+class StreamingNB(StreamingClassifier):
+    """Gaussian naive Bayes, in chunks of any size.
+
+    Args:
+        priors: One for each class. By default, the class shares.
+        pooling: From 0 to 1: how far each class's covariance moves towards the pooled one.
+        unbiased: Divide by n − K and n_k − 1, not by n and n_k.
+        missing: With "drop", fitting skips incomplete rows, and predicting integrates their
+            missing features out.
+    """
+
+    _kind = "nb"
+
+    def __init__(
+        self,
+        *,
+        priors: PriorsLike | None = None,
+        pooling: float | None = None,
+        unbiased: bool = False,
+        missing: str = "error",
+    ) -> None:
+        self.priors = priors
+        self.pooling = pooling
+        self.unbiased = unbiased
+        self.missing = missing
+
+    def predict_joint_log_proba(self, X: Matrix) -> Floats:
+        """log p(x, class)."""
+        density = self.model_.log_density(self._checked_X(X, reset=False))[:, None]
+        return self.predict_log_proba(X) + density
+
+    @property
+    def theta_(self) -> Floats:
+        return self._by_class(self._fitted.stats.means)
+
+    @property
+    def var_(self) -> Floats:
+        gaussians = self._fitted.classifier.gaussians
+        assert isinstance(gaussians.covariance, DiagonalCovariance)
+        variances = np.broadcast_to(gaussians.covariance.variances(), gaussians.offsets.shape)
+        return self._by_class(variances)
+
+    @property
+    def class_prior_(self) -> Floats:
+        return self._by_class(self.model_.priors)
+
+    @property
+    def class_count_(self) -> Floats:
+        return self._by_class(self._fitted.stats.counts)

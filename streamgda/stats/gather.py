@@ -1,0 +1,52 @@
+"""The reduction that gives the totals of some rows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from streamgda.data.batch import Batch
+from streamgda.engine.reduction import Reduction
+from streamgda.engine.sizes import BATCH_VALUES
+from streamgda.features.reader import FeatureReader
+from streamgda.sources.source import Sizes
+from streamgda.stats.moments import Shape
+from streamgda.stats.rows import Rows
+from streamgda.stats.totals import Totals
+
+
+@dataclass(frozen=True)
+class Gather(Reduction[Totals]):
+    reader: FeatureReader
+    shape: Shape  # with the classes that are expected; others may still appear
+    missing: str
+    threads: int = 1
+
+    task = "Fitting"
+
+    def zero(self) -> Totals:
+        return Totals.empty(self.shape.scatter, self.reader.feature_map)
+
+    def add(self, state: Totals, batch: Batch) -> Totals:
+        state.add_rows(Rows(batch, self.reader, self.missing), self.threads)
+        return state
+
+    def merge(self, state: Totals, other: Totals) -> Totals:
+        return state.merge(other)
+
+    @property
+    def state_bytes(self) -> int:
+        return self.shape.bytes
+
+    def with_threads(self, threads: int) -> Self:
+        return replace(self, threads=threads)
+
+    def enlarged(self, sizes: Sizes) -> Sizes:
+        """Larger sizes, if a pass over the totals would otherwise cost as much as the rows."""
+        classes = self.shape.classes
+        least = {
+            "class": Sizes(batch=64 * classes, split=1024 * classes),
+            "pooled": Sizes(batch=max(2048, 8 * classes), split=max(4096, 64 * classes)),
+            "diagonal": Sizes(batch=8 * classes, split=256 * classes),
+        }[self.shape.scatter]
+        largest_batch = 16 * BATCH_VALUES // max(self.shape.width, 1) + 1
+        batch = max(sizes.batch, min(least.batch, largest_batch))
+        return Sizes(batch=batch, split=max(sizes.split, least.split))

@@ -1,0 +1,199 @@
+"""Counts, means and scatter by class, held in the kernels' layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamgda import limits
+from streamgda.kernels import state as layout
+from streamgda.kernels.arrays import Floats, Indices
+from streamgda.kernels.merge import merge
+from streamgda.kernels.state import CLASS, DIAGONAL, POOLED, ROWS, WEIGHT, State
+
+MODES = {"class": CLASS, "pooled": POOLED, "diagonal": DIAGONAL}
+
+_CHUNK_VALUES = 1 << 17
+_ONLY_GROUP = np.zeros(1, np.int64)
+_SMALLER = {
+    "class": 'Use LDA (scatter="pooled") or naive Bayes (scatter="diagonal"), or fewer features.',
+    "pooled": 'Use naive Bayes (scatter="diagonal"), or fewer features.',
+    "diagonal": "Use fewer features or classes.",
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What decides the size of some moments."""
+
+    scatter: str
+    width: int
+    classes: int
+
+    @property
+    def bytes(self) -> int:
+        return layout.state_bytes(MODES[self.scatter], self.width, self.classes)
+
+    def check_fits_in_memory(self) -> None:
+        what = f"The statistics of {self.width:,} features and {self.classes:,} classes"
+        limits.check_memory(self.bytes, what, _SMALLER[self.scatter])
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """Each class has a *slot*, and there may be more slots than classes.
+
+    A *group* is the classes that share a scatter: all of them if it is pooled, and else each one.
+    """
+
+    scatter: str
+    width: int
+    state: State
+    noise: Floats  # (groups, width): how far subtraction may have moved each sum of squares
+
+    @classmethod
+    def zeros(cls, shape: Shape) -> "Moments":
+        state = layout.empty_state(MODES[shape.scatter], shape.width, shape.classes)
+        return cls(shape.scatter, shape.width, state, np.zeros((len(state.scatter), shape.width)))
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.state.mode == POOLED
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.state.mode == DIAGONAL
+
+    @property
+    def room(self) -> int:
+        return len(self.state.counts)
+
+    def groups(self, slots: Indices) -> Indices:
+        """Where the scatter of some classes lies."""
+        return _ONLY_GROUP if self.is_pooled else slots
+
+    # Copies.
+
+    def take(self, slots: Indices) -> "Moments":
+        """Some classes."""
+        if not len(slots):
+            return Moments.zeros(Shape(self.scatter, self.width, 0))
+        mode, counts, means, scatter = self.state
+        groups = self.groups(slots)
+        state = State(mode, counts[slots], means[slots], scatter[groups])
+        return Moments(self.scatter, self.width, state, self.noise[groups])
+
+    def with_room(self, room: int, *, in_use: int) -> "Moments":
+        """With more slots. Pages that are never written cost no memory."""
+        larger = Moments.zeros(Shape(self.scatter, self.width, room))
+        groups = min(in_use, 1) if self.is_pooled else in_use
+        larger.state.counts[:in_use] = self.state.counts[:in_use]
+        larger.state.means[:in_use] = self.state.means[:in_use]
+        larger.state.scatter[:groups] = self.state.scatter[:groups]
+        larger.noise[:groups] = self.noise[:groups]
+        return larger
+
+    def select(self, features: Sequence[int], *, classes: int) -> "Moments":
+        """Some features, in a new order."""
+        chosen = Moments.zeros(Shape(self.scatter, len(features), classes))
+        chosen.state.counts[:] = self.state.counts[:classes]
+        chosen.state.means[..., : len(features)] = self.state.means[:classes, :, features]
+        chosen.noise[:] = self.noise[: len(chosen.noise), features]
+        entries = features if self.is_diagonal else np.ix_(features, features)
+        for part in np.ndindex(chosen.state.scatter.shape[:2]):
+            chosen.state.scatter[part] = chosen.pack(self.unpack(self.state.scatter[part])[entries])
+        return chosen
+
+    # Changes in place.
+
+    def merge(self, other: "Moments", slots: Indices) -> None:
+        """Add `other`, whose class c is class slots[c] here."""
+        merge(self.state, other.state, slots)
+        if other.noise.any():
+            groups = self.groups(slots)
+            self.noise[groups] += other.noise[: len(groups)]
+
+    def scale(self, factor: float) -> None:
+        """Multiply every row's weight."""
+        self.state.counts[:, : layout.WEIGHT_LOW + 1] *= factor
+        self.state.counts[:, layout.SQUARED_WEIGHTS] *= factor**2
+        self.state.scatter[:] *= factor
+        self.noise[:] *= factor
+
+    # What they say.
+
+    def weights(self, slots: Indices) -> Floats:
+        return self.state.counts[slots, WEIGHT]
+
+    def rows(self, slots: Indices) -> Floats:
+        return self.state.counts[slots, ROWS]
+
+    def is_unweighted(self) -> bool:
+        weights, _, rows, squares = self.state.counts.T
+        return np.array_equal(weights, rows) and np.array_equal(squares, rows)
+
+    def sample_sizes(self, slots: Indices) -> Floats:
+        """What each class's rows are worth: their weight, or Kish's effective size if larger."""
+        weights, _, rows, squares = self.state.counts[slots].T
+        return np.maximum(weights, weights**2 / np.clip(squares, weights**2 / rows, weights**2))
+
+    def means(self, slots: Indices) -> Floats:
+        return self.state.means[slots, 0, : self.width]
+
+    def centred_means(self, slots: Indices) -> tuple[Floats, Floats]:
+        """A centre, and the unrounded means measured from it. One far class doesn't move it."""
+        high, low = self.state.means[slots, :, : self.width].swapaxes(0, 1)
+        centre = np.sort(high, axis=0)[len(high) // 2]
+        return centre, (high - centre) + low
+
+    def unpack(self, packed: Floats) -> Floats:
+        return layout.unpack(self.state.mode, self.width, packed)
+
+    def pack(self, scatter: Floats) -> Floats:
+        return layout.pack(self.state.mode, self.width, scatter)
+
+    def squares(self, groups: Indices) -> Floats:
+        """(groups, d) sums of squares. Those that are only noise are 0."""
+        scatter = self.state.scatter
+        if self.is_diagonal:  # A slice is several times quicker to take.
+            squares = scatter[groups, 0, : self.width] + scatter[groups, 1, : self.width]
+        else:
+            places = np.ix_(groups, layout.diagonal_places(self.width))
+            squares = scatter[:, 0][places] + scatter[:, 1][places]
+        if self.noise.any():
+            squares[squares <= self.noise[groups]] = 0.0
+        return squares
+
+    def matrices(self, groups: Indices) -> Floats:
+        """(groups, d, d) scatter, likewise."""
+        matrices = self.unpack(self.state.scatter[groups].sum(axis=1))
+        if self.noise[groups].any():
+            is_real = self.squares(groups) > 0
+            matrices *= is_real[:, :, None] & is_real[:, None, :]
+        return matrices
+
+    def chunks(self, groups: Indices) -> list[Indices]:
+        """`groups` in parts whose matrices fit in the cache."""
+        step = _CHUNK_VALUES // max(self.width**2, 1) + 1
+        return [groups[start : start + step] for start in range(0, len(groups), step)]
+
+    def pooled_variances(self, slots: Indices) -> Floats:
+        """(d,) within some classes, by maximum likelihood."""
+        squares = self.squares(self.groups(slots))
+        return np.ascontiguousarray(squares.T).sum(axis=1) / self.weights(slots).sum()
+
+    def pooled_covariance(self, slots: Indices) -> Floats:
+        """(d, d), likewise."""
+        return self._summed_scatter(self.groups(slots)) / self.weights(slots).sum()
+
+    def _summed_scatter(self, groups: Indices) -> Floats:
+        """Compensated, so that many classes cost no accuracy."""
+        if self.noise.any():
+            return np.asarray(sum(self.matrices(part).sum(axis=0) for part in self.chunks(groups)))
+        total, error = np.zeros((2, self.state.scatter.shape[2]))
+        for group in groups:
+            high, low = self.state.scatter[group]
+            before = total
+            total = before + high
+            error += (high - (total - before)) + low
+        return self.unpack(total + error)

@@ -1,0 +1,237 @@
+"""`Stats`, the public face of the algebra in `totals`."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from streamgda.data.columns import as_names
+from streamgda.data.types import ColumnNames, ColumnOrVector, Matrix
+from streamgda.errors import InputError, require_choice, require_type
+from streamgda.features.feature_map import FeatureMap
+from streamgda.kernels.arrays import Array, Floats
+from streamgda.stats import stored
+from streamgda.stats.categories import Categories
+from streamgda.stats.ledger import Ledger
+from streamgda.stats.moments import MODES
+from streamgda.stats.totals import Totals
+from streamgda.stats.update import updated
+from streamgda.storage.paths import PathLike
+
+
+class Stats:
+    """Each class's count, mean and scatter: all that a Gaussian classifier needs of its rows.
+
+    Results don't depend on how rows are chunked, ordered or merged. Threads may share one `Stats`.
+
+    Args:
+        scatter: "class" serves every model, in O(K·d²) memory. "pooled" serves LDA, in
+            O(d² + K·d), and "diagonal" naive Bayes, in O(K·d).
+        categorical: Columns whose values are counted, not taken as Gaussian.
+    """
+
+    def __init__(self, scatter: str = "class", *, categorical: ColumnNames | None = None) -> None:
+        require_choice("scatter", scatter, MODES)
+        undecided = FeatureMap((), categorical=tuple(as_names(categorical)))
+        self.__setstate__(Totals.empty(scatter, undecided))
+
+    def __getstate__(self) -> Totals:
+        with self._lock:
+            return self._totals.copy()
+
+    def __setstate__(self, totals: Totals) -> None:
+        self._totals = totals
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def _reading(self, what: str | None = None, *scatters: str) -> Iterator[Totals]:
+        """The totals, while no thread is in the middle of an update."""
+        with self._lock:
+            if what:
+                self._totals.require(what, *scatters)
+            yield self._totals
+
+    def __repr__(self) -> str:
+        with self._reading() as totals:
+            return (
+                f"<Stats: {self.counts.sum():,.10g} rows, {len(totals.feature_map.names)} "
+                f"features, {len(totals.classes)} classes, {totals.scatter} scatter>"
+            )
+
+    # What they say.
+
+    @property
+    def scatter(self) -> str:
+        """Which scatter is kept: "class", "pooled" or "diagonal"."""
+        return self._totals.scatter
+
+    @property
+    def classes(self) -> Array:
+        """(K,) labels, sorted."""
+        return self._totals.classes.sorted()[0].to_numpy()
+
+    @property
+    def features(self) -> Array:
+        """(d,) names of the Gaussian features."""
+        return np.array(self._totals.feature_map.features, object)
+
+    @property
+    def counts(self) -> Floats:
+        """(K,) rows in each class, or their total weight."""
+        with self._reading() as totals:
+            return totals.moments.weights(totals.order)
+
+    @property
+    def rows(self) -> int:
+        """How many rows went in, whatever their weights."""
+        with self._reading() as totals:
+            return totals.rows
+
+    @property
+    def means(self) -> Floats:
+        """(K, d)."""
+        with self._reading() as totals:
+            return totals.moments.means(totals.order)
+
+    @property
+    def categories(self) -> tuple[Categories, ...]:
+        """Each categorical column's `name`, its sorted `values` and their (K, m) `counts`."""
+        with self._reading() as totals:
+            return tuple(table.take(totals.order) for table in totals.categories)
+
+    @property
+    def ledger(self) -> Ledger:
+        """The record of the label, and of the columns, files and rows that were left out."""
+        return self._totals.ledger
+
+    def variances(self) -> Floats:
+        """(d,) pooled within-class variances, by maximum likelihood."""
+        with self._reading("the variances") as totals:
+            return totals.moments.pooled_variances(totals.order)
+
+    def covariance(self) -> Floats:
+        """(d, d) pooled within-class covariance, by maximum likelihood."""
+        with self._reading("the pooled covariance", "pooled", "class") as totals:
+            return totals.moments.pooled_covariance(totals.order)
+
+    def class_covariances(self) -> Floats:
+        """(K, d, d), by maximum likelihood."""
+        with self._reading("each class's covariance", "class") as totals:
+            matrices = totals.moments.matrices(totals.order)
+            matrices /= self.counts[:, None, None]
+            return matrices
+
+    def class_variances(self) -> Floats:
+        """(K, d), by maximum likelihood."""
+        with self._reading("each class's variances", "diagonal", "class") as totals:
+            return totals.moments.squares(totals.order) / self.counts[:, None]
+
+    # Algebra.
+
+    def update(
+        self,
+        X: Matrix,
+        y: ColumnOrVector,
+        weights: ColumnOrVector | None = None,
+        *,
+        missing: str = "error",
+        threads: int | None = None,
+    ) -> Self:
+        """Add rows in place, all of them or none.
+
+        Args:
+            X: An array, whose columns are matched by position, or a frame or Arrow table.
+            y: The labels, or the name of their column. Unlabelled rows are skipped and counted.
+            weights: Frequencies, given like `y`.
+            missing: "error" refuses incomplete rows; "drop" skips and counts them.
+            threads: By default, all cores.
+        """
+        with self._lock:
+            self._totals = updated(self._totals, X, y, weights, missing=missing, threads=threads)
+        return self
+
+    def copy(self) -> "Stats":
+        """An independent copy, which costs nothing until either one changes."""
+        return stats_of(totals_of(self))
+
+    __copy__ = copy
+
+    def __iadd__(self, other: "Stats") -> Self:
+        if not isinstance(other, Stats):
+            return NotImplemented
+        added = totals_of(other)
+        with self._lock:
+            self._totals.merge(added)
+        return self
+
+    def __add__(self, other: "Stats") -> "Stats":
+        """The statistics of both sets of rows."""
+        return self.copy().__iadd__(other)
+
+    def __radd__(self, zero: int) -> "Stats":
+        """So that `sum` works."""
+        return self.copy() if zero == 0 else NotImplemented
+
+    def __sub__(self, other: "Stats") -> "Stats":
+        """With the rows of `other` taken out. Accuracy falls as less remains."""
+        if not isinstance(other, Stats):
+            return NotImplemented
+        return stats_of(totals_of(self).minus(totals_of(other)))
+
+    def decay(self, factor: float) -> "Stats":
+        """New statistics in which the rows so far weigh less, so that later ones count for more.
+
+        Args:
+            factor: From 0 to 1, by which every row's weight is multiplied.
+        """
+        if not (isinstance(factor, Real) and 0 <= float(factor) <= 1):
+            raise InputError(f"The decay factor must lie between 0 and 1, not {factor!r}.")
+        with self._reading() as totals:
+            return stats_of(totals.decayed(factor))
+
+    def select(self, features: ColumnNames) -> "Stats":
+        """New statistics of some features.
+
+        Args:
+            features: Their names, in the new order. A vector column's name stands for all of it.
+        """
+        with self._reading() as totals:
+            return stats_of(totals.select(as_names(features)))
+
+    # Files.
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a .gda file, whole or not at all.
+
+        Args:
+            path: A local path or a URI.
+            overwrite: Replace a file that isn't a .gda file.
+        """
+        stored.write(path, totals_of(self), overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open a .gda file, of statistics or of a model.
+
+        Args:
+            path: A local path or a URI.
+        """
+        stats = object.__new__(cls)
+        stats.__setstate__(stored.read(path).totals)
+        return stats
+
+
+def stats_of(totals: Totals) -> Stats:
+    """Statistics that own these totals from now on."""
+    stats = object.__new__(Stats)
+    stats.__setstate__(totals)
+    return stats
+
+
+def totals_of(stats: Stats) -> Totals:
+    """A copy of what some statistics hold now."""
+    require_type("stats", stats, Stats)
+    return stats.__getstate__()

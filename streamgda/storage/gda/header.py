@@ -1,0 +1,110 @@
+"""The JSON header of a .gda file, as types that check it. docs/file-format.md explains them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from streamgda.data.regions import Description
+from streamgda.storage.gda.container import require
+from streamgda.storage.identity import Count, FileIdentity
+
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
+Width = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
+
+
+class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Every key must be there, and no other."""
+
+
+class ScanOptions(_Strict, frozen=True):
+    """What must be the same for a scan to go on from another."""
+
+    label: str | None
+    weights: str | None
+    features: list[str] | None
+    exclude: list[str]
+    categorical: list[str]
+    filters: Description
+    missing: str
+
+
+class StoredRecord(_Strict, frozen=True):
+    file: FileIdentity
+    filter: Count  # its number among the ledger's
+    row_groups: Count
+    row_groups_read: Count
+    weight: Fraction | None
+    expired: bool
+
+
+class StoredLedger(_Strict, frozen=True):
+    label: str | None
+    left_out: dict[str, str]
+    passed_over: dict[str, str]
+    unlabelled: Count
+    weightless: Count
+    incomplete: dict[str, Count]
+    filters: list[Description]
+    files: list[StoredRecord]
+    removed: list[StoredRecord]
+    has_unrecorded_rows: bool
+    options: ScanOptions | None
+    sizes: tuple[Size, Size] | None
+
+
+class StoredChanges(_Strict, frozen=True):
+    changes: list[tuple[Count, Count, float]]
+
+
+class StoredSettings(_Strict, frozen=True):
+    kind: Literal["lda", "qda", "nb"]
+    priors: list[Fraction] | Literal["uniform"] | None
+    pooling: Fraction | None
+    shrinkage: Fraction | Literal["auto"] | None
+    shrink_to: Literal["diagonal", "identity"]
+    unbiased: bool
+    n_components: Size | None
+    costs: list[list[float]] | StoredChanges | None
+
+    def check(self, classes: int) -> None:
+        if isinstance(self.priors, list):
+            require(len(self.priors) == classes and any(self.priors), "the priors don't fit")
+        if isinstance(self.costs, list):
+            lengths = {len(self.costs), *map(len, self.costs)}
+            require(lengths == {classes}, "the costs don't fit")
+        elif self.costs is not None:
+            entries = {(true, predicted) for true, predicted, _ in self.costs.changes}
+            require(len(entries) == len(self.costs.changes), "a cost is given twice")
+            require(all(max(entry) < classes for entry in entries), "a cost names no class")
+
+
+class StoredAmounts(_Strict, frozen=True):
+    pooling: list[Fraction]
+    shrinkage: list[Fraction]
+    pooled_shrinkage: Fraction
+    borrows_spread: bool
+    is_for_few_rows: bool
+
+
+class Header(_Strict, frozen=True):
+    scatter: Literal["class", "pooled", "diagonal"]
+    inputs: list[str]
+    categorical: list[str]
+    widths: dict[str, Width]
+    array_width: Width | None
+    spark_vectors: list[str]
+    ledger: StoredLedger
+    model: StoredSettings | None
+    amounts: StoredAmounts | Literal["by threshold"] | None  # or the rule that chooses them
+
+    def check_model(self, classes: int) -> None:
+        """As far as can be told without solving it."""
+        require((self.model is None) == (self.amounts is None), "a model and its amounts are apart")
+        if self.model is not None:
+            require(classes > 0, "the model has no classes")
+            self.model.check(classes)
+        if isinstance(self.amounts, StoredAmounts):
+            groups = len(self.amounts.pooling)
+            fits = groups == len(self.amounts.shrinkage) and groups in (1, classes)
+            require(fits, "the amounts don't fit")
