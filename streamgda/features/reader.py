@@ -87,6 +87,12 @@ class FeatureReader:
         return cls(feature_map, places, {ARRAY: len(places)})
 
     @classmethod
+    @lru_cache(maxsize=64)
+    def by_name(cls, feature_map: FeatureMap) -> "FeatureReader":
+        """For a table that has each input as a flat column."""
+        return cls(feature_map, [Input(name) for name in feature_map.names], feature_map.widths)
+
+    @classmethod
     def of_types(cls, feature_map: FeatureMap, types: Types, holder: str) -> "FeatureReader":
         """Match by name, or by position in an array."""
         if ARRAY in types:
@@ -98,6 +104,8 @@ class FeatureReader:
                     f"X has {width} columns, but {len(feature_map.inputs)} were expected: "
                     f"{listing(feature_map.names)}."
                 )
+        elif all(name in types for name in feature_map.names):
+            return cls.by_name(feature_map)
         places = [locate(source, types, holder) for source in feature_map.inputs]
         return cls(feature_map, places, feature_map.widths)
 

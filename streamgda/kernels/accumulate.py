@@ -6,6 +6,7 @@ Every term of the scatter is then a square, so nothing cancels.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +99,7 @@ def accumulate(
     if len(codes) != block.rows or (weights is not None and len(weights) != block.rows):
         raise ValueError("Each row needs one code and one weight.")
     members = Members(codes, slots, _UNWEIGHTED if weights is None else weights)
-    plan = _plan(state.mode, block, len(slots))
+    plan = _plan(state.mode, block.rows, block.width, len(slots))
     threads = min(threads, block.rows * state.scatter.shape[2] // _PRODUCTS_PER_THREAD)
     if threads <= 1:
         return _with_scratch(state, block, members, plan)
@@ -107,16 +108,17 @@ def accumulate(
     return all(list(results))
 
 
-def _plan(mode: int, block: Block, classes: int) -> _Plan:
-    width = max(block.width, 1)
+@lru_cache(maxsize=64)
+def _plan(mode: int, rows: int, features: int, classes: int) -> _Plan:
+    width = max(features, 1)
     window = max(_CACHED_VALUES // width, 32 * classes)
     diagonal_rows = max(32, 1024 // width)
     if mode == CLASS or window * width > 2 * _CACHED_VALUES:  # Long runs of each class pay.
         window = max(window, 128 * classes)
         diagonal_rows = 64
-    window = min(window, _LARGEST_WINDOW_VALUES // width + 1, block.rows)
+    window = min(window, _LARGEST_WINDOW_VALUES // width + 1, rows)
     tile_rows = min(diagonal_rows, TILE_ROWS) if mode == DIAGONAL else TILE_ROWS
-    return _Plan(block.width, window, min(tile_rows, block.rows + classes + 1), 0, 1)
+    return _Plan(features, window, min(tile_rows, rows + classes + 1), 0, 1)
 
 
 def _divided(
@@ -139,10 +141,15 @@ def _divided(
     ]
 
 
-def _with_scratch(state: State, block: Block, members: Members, plan: _Plan) -> bool:
+@lru_cache(maxsize=64)
+def _scratch_size(plan: _Plan) -> int:
     tile = padded(plan.width) // LANES * panel_step(plan.tile_rows)
     copied_window = BAND_SIZE + plan.window * copied_step(plan.width)
-    scratch = np.empty(queue_size(plan.width) + LANES + 2 * TILE_ROWS + tile + copied_window)
+    return queue_size(plan.width) + LANES + 2 * TILE_ROWS + tile + copied_window
+
+
+def _with_scratch(state: State, block: Block, members: Members, plan: _Plan) -> bool:
+    scratch = np.empty(_scratch_size(plan))
     places = np.empty(plan.window + len(members.slots) + 2, np.int32)
     return _accumulate(state, block.layout, members, plan, scratch, places)
 

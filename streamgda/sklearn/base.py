@@ -119,7 +119,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(weights, Real):
             weights = np.full(len(y), weights)
         stats.update(X, y, weights, missing=self.missing)
-        if not len(stats.classes):
+        if reset and not stats.rows:
             raise InputError("No row counts: every weight is zero, or every label is missing.")
         if reset:
             self._is_text = isinstance(y, np.ndarray) and y.dtype.kind == "U"

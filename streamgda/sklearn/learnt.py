@@ -16,7 +16,7 @@ from streamgda.model.solve import solve
 from streamgda.stats.stats import Stats, totals_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Learnt:
     """Solving it leaves the estimator as it was, which scikit-learn asks of `predict`."""
 
