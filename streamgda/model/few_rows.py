@@ -94,7 +94,11 @@ def _pooled_by_class(family: DenseFamily, fades: Floats) -> Amounts:
         pooled = estimates.pooled_covariance[None]
         best = oracle_shrinkage(pooled, _pooled_freedom(sizes), family.settings.shrink_to)
         pooled_shrinkage = fade * best.item()
-    pooling = fades * features / (features + sizes)
+    needed = features / (features + sizes)
+    # Noise in a covariance lowers its class's likelihood, so none may keep more than its rivals.
+    typical_size = sizes @ sizes / sizes.sum()
+    for_fairness = 1 - np.sqrt(sizes / typical_size)
+    pooling = fades * np.maximum(needed, for_fairness)
     return replace(family.amounts, pooling=pooling, pooled_shrinkage=pooled_shrinkage)
 
 

@@ -60,9 +60,10 @@ def test_noise_gives_no_confidence():
 
 
 @pytest.mark.parametrize("shrinkage", [None, "auto"])
-@pytest.mark.parametrize("smallest", [40, 140])
-def test_qda_still_predicts_a_small_class(smallest, shrinkage):
-    (X, y), (new, truth) = correlated([400, 400, smallest], 150)
+@pytest.mark.parametrize("smallest", [40, 140, 400])
+@pytest.mark.parametrize("rivals", [400, 700, 3000])
+def test_qda_still_predicts_a_small_class(rivals, smallest, shrinkage):
+    (X, y), (new, truth) = correlated([rivals, rivals, smallest], 150)
     predicted = sg.fit(X, y, "qda", shrinkage=shrinkage).predict(new)
     assert min(np.mean(predicted[truth == k] == k) for k in range(3)) >= 0.6
 
