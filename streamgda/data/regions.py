@@ -6,7 +6,7 @@ Every answer errs on the safe side: True means certain, and False only that it i
 import ast
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -49,17 +49,25 @@ _Terms: TypeAlias = list[_Term]  # that must all hold
 _Reading: TypeAlias = list[_Terms]  # of which one must hold
 
 
-def _meaning(value: Value) -> Any:
+def _meaning_in_folder(text: str) -> bool | int | float | None:
+    """A filter on a partition key is stored as it was spelt, whatever the key's type."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        number = float(text)
+        return None if math.isnan(number) else as_written(number)
+    return None
+
+
+def _meaning(value: Value, *, is_key: bool) -> Any:
     """What a stored value may stand for: JSON has only text for dates, bytes and infinity."""
     if not isinstance(value, str):
         return as_written(value) if isinstance(value, float) else value
-    if value.lower() in ("true", "false"):
-        return value.lower() == "true"
-    with suppress(ValueError):
-        return int(value)
-    with suppress(ValueError):
-        number = float(value)
-        return value if math.isnan(number) else as_written(number)
+    may_be_number = is_key or value in ("inf", "-inf")
+    if may_be_number and (number := _meaning_in_folder(value)) is not None:
+        return number
     with suppress(ValueError):
         instant = datetime.fromisoformat(value)
         return instant.replace(tzinfo=instant.tzinfo or UTC).timestamp()
@@ -106,6 +114,17 @@ def _is_impossible(terms: _Terms, *, if_incomparable: bool) -> bool:
     return False
 
 
+def _passes_null(term: _Term) -> bool:
+    return term.test.endswith("in") and TESTS[term.test](None, term.value)
+
+
+def _implies(given: _Terms, wanted: _Term, if_incomparable: bool) -> bool:
+    own = _on(wanted.column, given)
+    if all(map(_passes_null, own)) and not _passes_null(wanted):
+        return False
+    return _is_impossible([*own, wanted.opposite()], if_incomparable=if_incomparable)
+
+
 def _bounds(reading: _Reading, column: str) -> _Terms:
     """Terms that every row passes: the least and greatest value of a column, where it has them."""
     lows = []
@@ -127,8 +146,10 @@ def _bounds(reading: _Reading, column: str) -> _Terms:
 class Region:
     """A stored "2026-01-02" may be text or a date, so both readings must agree."""
 
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, keys: Collection[str] = ()) -> None:
+        """`keys` are the columns that come from the names of folders."""
         self.description = description
+        self._keys = keys
 
     @classmethod
     def checked(cls, description: Description) -> "Region":
@@ -153,23 +174,22 @@ class Region:
         box._readings = readings[0], readings[1]
         return box
 
-    def _read(self, meaning: Callable[[Value], Any]) -> _Reading:
+    def _read(self, meaning: Callable[[str, Value], object]) -> _Reading:
+        def term(column: str, test: str, value: Value | list[Value]) -> _Term:
+            if isinstance(value, list):
+                return _Term(column, test, frozenset(meaning(column, item) for item in value))
+            return _Term(column, test, meaning(column, value))
+
         if not isinstance(self.description, list):
             return [[]]
-        return [
-            [
-                _Term(
-                    column, test, frozenset(map(meaning, v)) if isinstance(v, list) else meaning(v)
-                )
-                for column, test, v in terms
-            ]
-            for terms in self.description
-        ]
+        return [[term(*stored) for stored in terms] for terms in self.description]
 
     @cached_property
     def _readings(self) -> tuple[_Reading, _Reading]:
         """With values as they are spelt, and as what they may mean."""
-        return self._read(lambda value: value), self._read(_meaning)
+        as_spelt = self._read(lambda column, value: value)
+        as_meant = self._read(lambda column, value: _meaning(value, is_key=column in self._keys))
+        return as_spelt, as_meant
 
     def excludes(self, other: "Region") -> bool:
         """Whether it is certain that no row lies in both."""
@@ -188,15 +208,9 @@ class Region:
         if isinstance(self.description, str):
             return False
 
-        def implies(given: _Terms, wanted: _Terms, lenient: bool) -> bool:
-            return all(
-                _is_impossible([*_on(t.column, given), t.opposite()], if_incomparable=lenient)
-                for t in wanted
-            )
-
         readings = zip(self._readings, other._readings, (False, True), strict=True)
         return all(
-            any(implies(given, wanted, lenient) for wanted in mine)
+            any(all(_implies(given, term, lenient) for term in wanted) for wanted in mine)
             for mine, theirs, lenient in readings
             for given in theirs
         )

@@ -13,7 +13,6 @@ from streamgda.data.regions import Region
 from streamgda.errors import InputError
 from streamgda.sources.records import FileRecord, Records
 from streamgda.storage.gda.header import ScanOptions
-from streamgda.storage.identity import FileIndex
 
 # Many files in a row were read with the same filter, which may list thousands of values.
 _excludes = lru_cache(maxsize=16)(Region.excludes)
@@ -22,11 +21,12 @@ _contains = lru_cache(maxsize=16)(Region.contains)
 
 def _overlaps(first: FileRecord, second: FileRecord) -> bool:
     """Of two records of one file."""
-    return not _excludes(first.region, second.region)
+    return not _excludes(first.region_in_file, second.region_in_file)
 
 
 def _covers(whole: FileRecord, part: FileRecord) -> bool:
-    return whole.row_groups_read >= part.row_groups_read and _contains(whole.region, part.region)
+    has_read_as_far = whole.row_groups_read >= part.row_groups_read
+    return has_read_as_far and _contains(whole.region_in_file, part.region_in_file)
 
 
 def _weighs_the_same(first: FileRecord, second: FileRecord) -> bool:
@@ -37,26 +37,6 @@ def _weighs_the_same(first: FileRecord, second: FileRecord) -> bool:
 
 def _is_equal(first: FileRecord, second: FileRecord) -> bool:
     return _covers(first, second) and _covers(second, first) and _weighs_the_same(first, second)
-
-
-def _cancelled(first: Records, second: Records) -> tuple[Records, Records, Records]:
-    """What is left of each when equal records cancel in pairs, and the second's that did."""
-    if not first or not second:
-        return first, second, Records()
-    left = dict.fromkeys(first)
-    index = FileIndex[FileRecord]()
-    for record in left:
-        index.add(record.file, record)
-    unmatched = []
-    matched = []
-    for record in second:
-        twins = (twin for place in index.find(record.file) for twin in place if twin in left)
-        if twin := next((twin for twin in twins if _is_equal(twin, record)), None):
-            del left[twin]
-            matched.append(record)
-        else:
-            unmatched.append(record)
-    return Records.of(left), Records.of(unmatched), Records.of(matched)
 
 
 def _first_overlap(held: Records, record: FileRecord) -> FileRecord | None:
@@ -100,7 +80,9 @@ class Ledger:
 
     def _restored(self, added: Records) -> tuple[Records, Records]:
         """What stays removed after adding these, and which of them are new to `files`."""
-        removed, new, returned = _cancelled(self.removed, added)
+        if not self.removed:
+            return self.removed, added
+        removed, new, returned = self.removed.cancel(added, _is_equal)
         whole_files = (r for r in returned if not _first_overlap(self.files, r))
         return removed, new + Records.of(whole_files)
 
@@ -142,7 +124,9 @@ class Ledger:
             raise _not_held(record, "these statistics don't hold them. Subtract only what is held")
         wholes = [twin for twin in twins if _covers(twin, record)]
         if twins and not wholes:
-            raise _not_held(record, "only some were added. Scan the file with the same filters")
+            raise _not_held(
+                record, "the filters may have added only some. Scan the file with the same filters"
+            )
         if wholes and not any(_weighs_the_same(whole, record) for whole in wholes):
             raise _not_held(
                 record,
@@ -152,11 +136,11 @@ class Ledger:
 
     def __sub__(self, other: "Ledger") -> "Ledger":
         self._refuse_other_reading(other)
-        removed, given_back, _ = _cancelled(self.removed, other._still_held(other.removed))
-        files, parts, whole_files = _cancelled(self.files, other.files)
+        removed, given_back, _ = self.removed.cancel(other._still_held(other.removed), _is_equal)
+        files, parts, whole_files = self.files.cancel(other.files, _is_equal)
         for record in other.files if removed else ():
             if _first_overlap(removed, record):
-                raise _not_held(record, "some or all have been subtracted already")
+                raise _not_held(record, "some may have been subtracted already")
         for record in parts:
             self._refuse_unless_part(record)
         # What `other` lacks of a file stays here.

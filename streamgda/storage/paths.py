@@ -45,7 +45,12 @@ def _absolute(path: str) -> str:
 def _open_uri(uri: str) -> tuple[fs.FileSystem, str]:
     parts = _URI.fullmatch(uri)
     assert parts is not None
-    escaped = parts["host"] + quote(parts["path"], safe="/%") + (parts["options"] or "")
+    path = parts["path"]
+    options = parts["options"] or ""
+    if uri.startswith("file://"):  # It has no options, so this is a glob such as "?=1".
+        path += options
+        options = ""
+    escaped = parts["host"] + quote(path, safe="/%") + options
     try:
         return fs.FileSystem.from_uri(escaped)
     except (OSError, pa.ArrowException) as error:

@@ -4,6 +4,7 @@ import datetime as dt
 import os
 import shutil
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -156,7 +157,11 @@ WRONG = {
     "other weights": (lambda A, d: A - d(0, weights="k"), "weights=None, not 'k'"),
     "a part twice": (lambda A, d: A - d(0, LOW) - d(0, LOW), "subtracted already"),
     "the whole after a part": (lambda A, d: A - d(0, LOW) - d(0), "subtracted already"),
-    "more than was added": (lambda A, d: A + d(4, HIGH) - d(4), "only some were added"),
+    "more than was added": (lambda A, d: A + d(4, HIGH) - d(4), "added only some"),
+    "nulls that weren't added": (
+        lambda A, d: A + d(4, ("x0", "!=", 3)) - d(4, ("x0", "not in", [2, 3])),
+        "added only some",
+    ),
     "twice, beside arrays": (lambda A, d: A.update(X, y) - d(0) - d(0), "subtracted already"),
 }
 RIGHT = {
@@ -215,6 +220,38 @@ def test_filters_overlap_however_their_values_are_spelt(tmp_path, kind, value, f
         sum(parts)
 
 
+@pytest.mark.parametrize("codes", [("01", "1"), ("1.1", "1.10"), ("true", "True")])
+def test_text_that_looks_like_one_value_is_that_only_in_a_folders_name(tmp_path, codes):
+    column = write(tmp_path / "a.parquet", table_of(X, y, code=codes * 500))
+    assert_same_stats(sum(scan(column, ("code", "=", code)) for code in codes), scan(column))
+    write(tmp_path / "hive" / f"code={codes[0]}" / "a.parquet", TABLE)
+    parts = [scan(tmp_path / "hive", ("code", "=", code)) for code in codes]
+    assert [part.rows for part in parts] == [1000, 1000]
+    with pytest.raises(sg.InputError, match="overlap"):
+        sum(parts)
+
+
+def test_a_window_slides_over_many_files(tmp_path):
+    paths = [write(tmp_path / f"{i:02}.parquet", TABLE[25 * i : 25 * (i + 1)]) for i in range(40)]
+    days = [scan(path) for path in paths]
+    window = earlier = scan(paths[:10])
+    for gone, new in zip(days, days[10:], strict=False):
+        window = window - gone + new
+    assert (window.rows, len(window.ledger.files)) == (250, 10)
+    assert (saved(window, tmp_path / "w.gda") - days[-1] + days[0]).rows == 250
+    assert (earlier - days[0]).rows == 225
+    for attempt in (lambda: window - days[29], lambda: window + days[30]):
+        with pytest.raises(sg.InputError):
+            attempt()
+
+
+def test_a_small_file_is_itself_through_another_filesystem(tmp_path):
+    path = write(tmp_path / "a.parquet", TABLE[:50])
+    wrapped = ds.dataset(str(path), filesystem=fsspec.filesystem("file"))
+    with pytest.raises(sg.InputError, match="overlap"):
+        scan(path) + scan(wrapped)
+
+
 def test_many_days_of_one_file_add_up(tmp_path):
     path = write(tmp_path / "a.parquet", table_of(X, y, day=np.arange(1000) % 40))
     days = [scan(path, ("day", "=", day), exclude=["day"]) for day in range(40)]
@@ -264,6 +301,20 @@ def test_leave_one_out_takes_only_fitted_rows(files, tmp_path):
         for rows in ((files[2], "label"), (X[400:800], y[:400]), (X, y)):
             with pytest.raises(sg.InputError, match="aren't the rows"):
                 sg.leave_one_out(model, *rows).read_all()
+
+
+def test_leave_one_out_refuses_another_label(tmp_path):
+    path = write(tmp_path / "a.parquet", table_of(X, y, other=np.roll(y, 1)))
+    model = sg.fit(path, "label", exclude=["other"])
+    with pytest.raises(sg.InputError, match="aren't the rows"):
+        sg.leave_one_out(model, path, "other").read_all()
+
+
+def test_a_saved_model_goes_on_as_a_state_or_says_why_not(files, tmp_path):
+    sg.fit(files[:2], "label", "qda").save(state := tmp_path / "m.gda")
+    with pytest.raises(sg.InputError, match="a model's file.*expired=True"):
+        scan(files[2], state=state)
+    assert_same_stats(scan(files[:3], state=state), scan(files[:3]))
 
 
 def test_a_models_file_shows_no_folder(files, tmp_path):

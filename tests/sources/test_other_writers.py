@@ -42,6 +42,31 @@ def test_int96_gives_the_stored_instant(tmp_path, rows, model, times, route):
     assert pq.read_table(tmp_path / "out")["until"].combine_chunks().equals(times[1::3])
 
 
+def test_a_dataset_that_would_misread_int96_is_refused(tmp_path, rows, model):
+    path = write(
+        tmp_path / "data" / "a.parquet",
+        table_of(*rows, until=[dt.datetime(9999, 1, 1)] * 600),
+        **SPARK,
+    )
+    filtered = ds.dataset(path).filter(ds.field("x0") < 99)
+    with pytest.raises(sg.InputError, match="INT96 times outside"):
+        sg.score(model, filtered, tmp_path / "out", keep=["until"])
+    assert sg.score(model, filtered, tmp_path / "out") == 600
+
+
+def test_a_filtered_datasets_partition_keys_are_no_features(tmp_path, rows):
+    pq.write_to_dataset(table_of(*rows, year=[2025, 2026] * 300), tmp_path, ["year"])
+    filtered = ds.dataset(tmp_path, partitioning="hive").filter(ds.field("x0") < 99)
+    assert sg.scan(filtered, "label").features.tolist() == sg.scan(*rows).features.tolist()
+
+
+def test_a_key_beyond_int64_is_filtered_like_a_column(tmp_path):
+    for key in (5, 2**63 + 5, 2**63 + 6):
+        write(tmp_path / f"k={key}" / "0.parquet", {"x": [1.0], "label": [key % 10]})
+    for test, rows in (("=", 1), ("<=", 2), (">", 1)):
+        assert sg.scan(tmp_path, "label", filters=[("k", test, 2**63 + 5)]).rows == rows
+
+
 @pytest.mark.parametrize(
     ("others", "writer", "classes"),
     [(["1", "2"], "pyarrow", [1, 2]), (["a"], "DuckDB", ["a"]), (["a"], "pyarrow", ["NULL", "a"])],

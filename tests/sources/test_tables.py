@@ -1,6 +1,8 @@
 """Table formats keep dead rows in their folders."""
 
 import deltalake
+import duckdb
+import polars as pl
 import pyarrow.dataset as ds
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
@@ -14,7 +16,10 @@ def assert_refused_by_every_route(folder, message):
     link = folder.parent / "link.parquet"
     link.symlink_to(files[0])
     routes = [folder, folder.parent, folder / "**" / "*.parquet", files[0].parent, files, link]
-    for source in (*routes, ds.dataset(files), ds.dataset(files).filter(ds.field("x0") > 0)):
+    dataset = ds.dataset(files)
+    routes += [dataset, dataset.filter(ds.field("x0") > 0), dataset.replace_schema(dataset.schema)]
+    glob = f"{folder}/**/*.parquet"
+    for source in (*routes, pl.scan_parquet(glob), duckdb.read_parquet(glob)):
         with pytest.raises(sg.InputError, match=message):
             sg.scan(source, "label")
 
@@ -25,7 +30,8 @@ def test_a_delta_table_is_read_through_its_log(tmp_path, rows):
         deltalake.write_deltalake(folder, part, mode="overwrite", partition_by=["site"])
     assert_refused_by_every_route(folder, r"Delta table.*DeltaTable\(path\).to_pyarrow_dataset")
     live = deltalake.DeltaTable(folder).to_pyarrow_dataset()
-    assert_same_stats(sg.scan(live, "label"), sg.scan(table[400:], "label"))
+    for source in (live, pl.scan_delta(str(folder))):
+        assert_same_stats(sg.scan(source, "label"), sg.scan(table[400:], "label"))
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")

@@ -66,13 +66,14 @@ READERS = {
     "union of datasets": lambda: ds.dataset([ds.dataset("data")]),
     "subtree": wrapped(lambda path: fs.SubTreeFileSystem(path, fs.LocalFileSystem())),
     "fsspec": wrapped(lambda path: DirFileSystem(path, fsspec.filesystem("file"))),
+    "lazy glob": lambda: pl.scan_parquet("data/*.parquet"),
+    "lazy folder": lambda: pl.scan_parquet("data/"),
     "DuckDB": lambda: duckdb.sql("FROM 'data/*.parquet'"),
 }
 INPUTS = {
     **{name: (reader, "data/1.parquet") for name, reader in READERS.items()},
     "link": (lambda: "data/1.parquet", "link"),
     "lazy file": (lambda: pl.scan_parquet("data/1.parquet"), "data/1.parquet"),
-    "lazy glob": (lambda: pl.scan_parquet("data/*.parquet"), "data/1.parquet"),
     "lazy CSV": (lambda: pl.scan_csv("rows.txt"), "rows.txt"),
     "DuckDB CSV": (lambda: duckdb.read_csv("rows.txt"), "rows.txt"),
     "CSV stream": (lambda: pyarrow.csv.open_csv("rows.txt"), "rows.txt"),
@@ -112,6 +113,13 @@ def test_a_partitioned_dataset_guards_its_whole_folder(here, model, rows):
 def test_scores_may_lie_beside_the_source(here, model):
     for source in ("data/[0-9].parquet", ds.dataset(["data/0.parquet", "data/1.parquet"])):
         assert sg.score(model, source, "data/scores.parquet") >= 400
+
+
+def test_a_query_guards_only_the_files_that_it_reads(here, model):
+    relation = duckdb.sql("FROM 'data/0.parquet' WHERE 'data' = 'data' AND 'a' ~ '[a-z]*'")
+    assert sg.score(model, relation, "data/scores.parquet") == 200
+    pq.write_table(pq.read_table("data/0.parquet"), "other.parquet")
+    assert sg.score(model, pl.scan_parquet("data/[012].parquet"), "other.parquet", overwrite=True)
 
 
 def test_earlier_scores_that_are_an_input_stay(here, model):

@@ -43,6 +43,11 @@ def test_a_uri_may_hold_a_glob(tmp_path, pattern, classes):
         assert sg.scan(f"file://{tmp_path}/{pattern}", "label").classes.tolist() == classes
 
 
+def test_a_glob_may_look_like_the_options_of_a_uri(tmp_path):
+    labelled(tmp_path / "ak=1" / "x.parquet", "inside")
+    assert sg.scan(f"file://{tmp_path}/?k=1/*.parquet", "label").classes.tolist() == ["inside"]
+
+
 def test_a_name_that_is_not_utf8_is_named(tmp_path):
     odd = labelled(tmp_path / "a.parquet", 0).rename(tmp_path / os.fsdecode(b"caf\xe9.parquet"))
     for source in (odd, tmp_path, tmp_path / "*"):

@@ -78,3 +78,15 @@ def test_its_records_still_guard_sums_and_differences(state, tmp_path):
     for attempt in (lambda: old + second, lambda: old - second - second):
         with pytest.raises(sg.InputError, match="count twice|subtracted already"):
             attempt()
+
+
+def test_files_with_one_footer_are_still_told_apart():
+    """Small integers without compression give two files the same size and footer."""
+    files = [FIXTURES / "lookalikes" / f"{number}.parquet" for number in (1, 2)]
+    assert files[0].read_bytes()[-400:] == files[1].read_bytes()[-400:]
+    first, second = (sg.Stats.load(file.with_suffix(".gda")) for file in files)
+    expected = sg.scan(files, "label")
+    assert_same_stats(first + second, expected)
+    assert_same_stats(first + sg.scan(files[1], "label"), expected)
+    with pytest.raises(sg.InputError, match="overlap"):
+        first + sg.scan(files[0], "label")

@@ -31,6 +31,8 @@ def _type_spelt(texts: Sequence[str]) -> pa.DataType | None:
     """What all of these are, other than text."""
     if all(map(_is_integer, texts)):
         return pa.int64()
+    if all(map(str.isdigit, texts)) and spelling.parse(texts, pa.uint64()) is not None:
+        return pa.uint64()
     if all(text.lower() in ("true", "false") for text in texts):
         return pa.bool_()
     numbers = spelling.parse(texts, pa.float64())
