@@ -1,10 +1,12 @@
 """The public surface is what docs/api.md lists, and each parameter is shown and explained."""
 
+import copy
 import dataclasses
 import inspect
 import re
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import streamgda as sg
@@ -28,6 +30,15 @@ def callables():
     methods = [
         getattr(kind, name) for kind in (sg.Stats, sg.Model) for name in sorted(members(kind))
     ]
+    inherited = [
+        getattr(kind, name, None)
+        for kind in constructors[2:]
+        for name in dir(kind)
+        if name[0] != "_"
+    ]
+    methods += dict.fromkeys(
+        m for m in inherited if inspect.isfunction(m) and m.__module__.startswith("streamgda")
+    )
     return [*constructors, *filter(inspect.isroutine, [*NAMES.values(), *methods])]
 
 
@@ -63,6 +74,7 @@ def test_nothing_that_a_model_gives_out_can_change_it(tmp_path):
         model.shrinkage = 0.9
     costs[:] = 0
     model.stats.update(X + 1, y)
+    model.stats.ledger.left_out["x9"] = "a note"
     arrays = "classes", "priors", "costs", "means", "covariances", "coef", "intercept", "scalings"
     for array in (getattr(model, name) for name in arrays):
         if array.flags.writeable:
@@ -72,3 +84,31 @@ def test_nothing_that_a_model_gives_out_can_change_it(tmp_path):
     assert (tmp_path / "after.gda").read_bytes() == (tmp_path / "before.gda").read_bytes()
     assert (model.predict_proba(X) == scores[0]).all()
     assert (model.predict(X) == scores[1]).all()
+
+
+class Dated(sg.Stats):
+    pass
+
+
+def test_a_subclass_of_stats_stays_one():
+    stats = Dated().update(*blobs(50, 3))
+    stats.day = 3
+    derived = stats.copy(), stats.decay(0.5), stats + stats, stats - stats, stats.select("x0")
+    assert {type(each) for each in derived} == {Dated}
+    twin = copy.deepcopy(stats).update(*blobs(50, 3))
+    assert (type(twin), twin.day, twin.rows, stats.rows) == (Dated, 3, 100, 50)
+
+
+@pytest.mark.parametrize("scatter", [None, 5, [], ["class", "full"]])
+def test_a_wrong_scatter_names_the_choices(scatter):
+    with pytest.raises(sg.InputError, match="scatter must be one of"):
+        sg.scan(*blobs(50, 3), scatter=scatter)
+
+
+def test_a_flat_column_that_has_become_a_vector_is_refused():
+    flat = pa.table({"v": [1.0, 2, 4], "v[1]": [3.0, 1, 7], "label": [0, 0, 0]})
+    vector = pa.table({"v": [[1.0, 3.0]], "label": [0]})
+    stats = sg.scan(flat, "label")
+    for attempt in (lambda: stats.update(vector, "label"), lambda: sg.Model(stats).predict(vector)):
+        with pytest.raises(sg.InputError, match="'v' holds list"):
+            attempt()

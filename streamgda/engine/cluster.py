@@ -61,7 +61,8 @@ def _await(wave: _Wave, tick: Tick) -> None:
     for number, branch in enumerate(wave.branches):
         if error := branch.exception():
             raise error
-        tick(sum(split.rows for split in wave.splits[number * _FAN_IN :][:_FAN_IN]))
+        start = number * _FAN_IN
+        tick(sum(split.rows for split in wave.splits[start : start + _FAN_IN]))
 
 
 def results(

@@ -15,8 +15,8 @@ Second = TypeVar("Second")
 class Reduction(ABC, Generic[State]):
     """The engine reduces each split from zero, and merges the results in the source's order.
 
-    `add` and `merge` may change the state that they are given, but nothing else. A reduction is
-    shared by threads, and pickled for a cluster's workers.
+    `add` and `merge` may change `state`, but must leave the value of all else as it is. A reduction
+    is shared by threads, and pickled for a cluster's workers.
     """
 
     @property

@@ -116,7 +116,7 @@ def choose_features(
     """The feature map, and the reason for each column that it leaves out."""
     _check(choice, candidates)
     found, widths = _expanded(choice, candidates)
-    left_out = _left_out(choice, candidates, used={source.column for source in found.values()})
+    left_out = _left_out(choice, candidates, used={item.column for item in found.values()})
     if not found:
         raise InputError(
             "There are no features to fit. Name some in features= or categorical=; the columns "
@@ -128,7 +128,7 @@ def choose_features(
     counted = set(choice.categorical)
     feature_map = FeatureMap(
         inputs=inputs,
-        categorical=tuple(source.name for source in inputs if source.name in counted),
+        categorical=tuple(item.name for item in inputs if item.name in counted),
         widths=widths,
         spark_vectors=frozenset(
             n for n in names_in(widths) if pa.types.is_struct(candidates.types[n])

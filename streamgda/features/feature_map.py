@@ -62,7 +62,7 @@ class FeatureMap:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(source.name for source in self.inputs)
+        return tuple(item.name for item in self.inputs)
 
     @cached_property
     def is_counted(self) -> tuple[bool, ...]:
@@ -83,7 +83,7 @@ class FeatureMap:
     @cached_property
     def features(self) -> tuple[str, ...]:
         """The names of the Gaussian features."""
-        return tuple(source.name for source in self.gaussian_inputs)
+        return tuple(item.name for item in self.gaussian_inputs)
 
     @cached_property
     def array_columns(self) -> tuple[int, ...]:
@@ -117,12 +117,12 @@ class FeatureMap:
         chosen = []
         for name in names:
             elements = (Input(name, j) for j in range(self.widths.get(name, 0)))
-            found = [source for source in (Input.named(name), *elements) if source in known]
+            found = [item for item in (Input.named(name), *elements) if item in known]
             if not found:
                 raise no_such_column(name, self.names, "The statistics")
             chosen += found
         if not chosen or len(set(chosen)) < len(chosen):
             raise InputError("Select at least one feature, and each only once.")
         counted = set(self.categorical_inputs)
-        categorical = tuple(source.name for source in chosen if source in counted)
+        categorical = tuple(item.name for item in chosen if item in counted)
         return replace(self, inputs=tuple(chosen), categorical=categorical)

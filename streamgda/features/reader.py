@@ -50,7 +50,7 @@ class _Run(NamedTuple):
 
 def _runs(places: Sequence[Input]) -> list[_Run]:
     runs = []
-    for column, members in groupby(places, key=lambda place: place.column):
+    for (column, _), members in groupby(places, lambda p: (p.column, p.element is None)):
         elements = [place.element for place in members if place.element is not None]
         runs.append(_Run(column, elements or None))
     return runs
@@ -106,7 +106,7 @@ class FeatureReader:
                 )
         elif all(name in types for name in feature_map.names):
             return cls.by_name(feature_map)
-        places = [locate(source, types, holder) for source in feature_map.inputs]
+        places = [locate(item, types, holder) for item in feature_map.inputs]
         return cls(feature_map, places, feature_map.widths)
 
     @classmethod

@@ -72,7 +72,8 @@ class ScoreFolds(Reduction[FoldScores]):
             # A fold's candidates share their classes and categories, which may lack some.
             first = self.candidates[fold][0]
             features = first.read(part, self.gather.reader)
-            own = first.decision.classes.find(list(self.classes.slots)).astype(np.int32)[truth]
+            slots = first.decision.classes.find(list(self.classes.slots))  # -1 where they lack it
+            own = slots.astype(np.int32)[truth]
             state.weights[fold] += weights.sum()
             for number, candidate in enumerate(self.candidates[fold]):
                 best, log_proba = candidate.decide(features, LOG_PROBA)

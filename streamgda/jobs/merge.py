@@ -44,7 +44,10 @@ def _agreed(found: Iterable[Keywords], given: Keywords) -> Keywords:
     agreed: dict[str, object] = {}
     for keywords in found:
         for name, value in keywords.items():
-            if name not in given and agreed.setdefault(name, value) != value:
+            if name in given:
+                continue
+            first = agreed.setdefault(name, value)
+            if first != value:
                 flag = "--" + name.replace("_", "-")
                 raise InputError(f"The models differ in {name}. Choose it with {flag}.")
     if "kind" in given:

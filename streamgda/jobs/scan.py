@@ -28,6 +28,13 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
+def _scatters_in(given: str | Sequence[str]) -> list[str]:
+    choices = given if given and isinstance(given, list | tuple) else [given]
+    for choice in choices:
+        require_choice("scatter", choice, MODES)
+    return list(map(str, choices))
+
+
 def _starting_totals(plan: Plan, scatter: str, held: Totals | None) -> Totals:
     if held is None:
         feature_map, ledger = plan.choose()
@@ -38,7 +45,8 @@ def _starting_totals(plan: Plan, scatter: str, held: Totals | None) -> Totals:
 def _add_source(plan: Plan, engine: Engine, totals: Totals, state: StateFile | None) -> Totals:
     gather = plan.gather(totals.feature_map, totals.scatter)
     # A resumed scan must cut its work as before, to give the same bits.
-    sizes = Sizes(*totals.ledger.sizes or fitting_sizes(engine, gather))
+    recorded = totals.ledger.sizes
+    sizes = Sizes(*recorded) if recorded else fitting_sizes(engine, gather)
     totals.ledger = replace(totals.ledger, sizes=sizes)
     totals = engine.reduce(
         gather, request_for(gather.reader, sizes), start=totals, checkpoint=state
@@ -90,8 +98,7 @@ def scan(
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
     """
-    scatters = [scatter] if isinstance(scatter, str) else list(scatter)
-    require_choice("scatter", scatters[0], MODES)
+    scatters = _scatters_in(scatter)
     require_choice("copies", copies, COPIES)
     if state is None and (rebuild or expired):
         raise InputError("rebuild and expired are about a state file. Name one with state=.")

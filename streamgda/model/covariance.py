@@ -62,14 +62,14 @@ class DiagonalCovariance(Covariance):
         return np.diag(1 / self.factors[group])[:, self.kept]
 
     def kept_factors(self) -> Floats:
-        return self.factors * self.kept
+        return np.where(self.kept, self.factors, 0.0)
 
     def deviations(self) -> Floats:
         """(G, d), with 0 for a constant column."""
-        return self.kept / self.factors
+        return np.where(self.kept, 1 / self.factors, 0.0)
 
     def variances(self) -> Floats:
-        return self.kept / self.factors**2
+        return np.where(self.kept, 1 / self.factors**2, 0.0)
 
 
 class DenseCovariance(Covariance):

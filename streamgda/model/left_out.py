@@ -127,7 +127,8 @@ class LeavingOut:
             unbiased=self._solution.family.settings.unbiased,
         )
         proba = np.zeros(len(decision.priors))
-        [proba[present]] = in_memory.scores(solve(rest, settings).classifier, x, PROBA, None)
+        refitted = solve(rest, settings).classifier
+        proba[present] = in_memory.scores(refitted, x, PROBA, out=None)[0]
         return proba
 
     def decide(self, features: Features, output: int) -> tuple[Indices, Floats]:

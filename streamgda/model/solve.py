@@ -40,7 +40,8 @@ class Solution:
         """(K, d, d), after pooling, shrinkage and the rules for singular covariances."""
         matrices = self.family.matrices()
         found = self.singularities
-        for group in np.flatnonzero(found.filled + found.separating.any()).tolist():
+        was_repaired = (found.filled > 0) | found.separating.any()
+        for group in np.flatnonzero(was_repaired).tolist():
             root = self.classifier.gaussians.covariance.root(group)
             matrices[group] = root @ root.T
         return np.broadcast_to(matrices, (len(self.totals.classes), *matrices.shape[1:]))
@@ -71,6 +72,16 @@ def solve_family(totals: Totals, family: Family) -> Solution:
         gaussians = _reduced(gaussians, decision.priors, settings.n_components)
     classifier = Classifier(totals.feature_map, gaussians, decision)
     return Solution(classifier, totals, family, factored.singularities)
+
+
+def with_shared_covariance(solution: Solution) -> Classifier:
+    """Its own classifier if that has one, and else the nearest LDA, for Fisher's coordinates."""
+    if solution.classifier.gaussians.is_shared:
+        return solution.classifier
+    settings = solution.settings
+    shrinkage = 1 if settings.is_diagonal else settings.shrinkage
+    lda = Settings(priors=solution.classifier.decision.priors, shrinkage=shrinkage)
+    return solve(solution.totals, lda).classifier
 
 
 def _reduced(gaussians: Gaussians, priors: Floats, n_components: int) -> Gaussians:

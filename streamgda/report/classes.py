@@ -8,10 +8,11 @@ from matplotlib.patches import Ellipse
 from numpy.typing import NDArray
 
 from streamgda.kernels.arrays import Floats
+from streamgda.model.classifier import Classifier
 from streamgda.model.decision import Decision
+from streamgda.model.gaussians import Gaussians
 from streamgda.model.model import Model, solution_of
-from streamgda.model.settings import Settings
-from streamgda.model.solve import Solution, solve
+from streamgda.model.solve import with_shared_covariance
 from streamgda.report.style import PLAIN, class_colours, open_frame, shortened
 
 _RESOLUTION = 400
@@ -27,14 +28,8 @@ class _View(NamedTuple):
     shares: Floats
 
     @classmethod
-    def of(cls, solution: Solution) -> "_View":
-        gaussians = solution.classifier.gaussians
-        shared = solution.classifier
-        if not gaussians.is_shared:
-            settings = solution.settings
-            shrinkage = 1 if settings.is_diagonal else settings.shrinkage
-            lda = Settings(priors=shared.decision.priors, shrinkage=shrinkage)
-            shared = solve(solution.totals, lda).classifier
+    def of(cls, gaussians: Gaussians, shared: Classifier) -> "_View":
+        """In the coordinates of a classifier with a shared covariance."""
         axes = shared.scalings[:, :2]
         covariance = gaussians.covariance
         roots = [axes.T @ covariance.root(group) for group in range(covariance.groups)]
@@ -135,7 +130,7 @@ def plot_classes(model: Model, ax: Axes) -> Axes:
     """
     solution = solution_of(model)
     decision = solution.classifier.decision
-    view = _View.of(solution)
+    view = _View.of(solution.classifier.gaussians, with_shared_covariance(solution))
     colours = class_colours(len(model.classes))
     if not (dimensions := view.means.shape[1]):
         ax.set_axis_off()

@@ -63,20 +63,30 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
             unbiased=self.unbiased,
         )
 
+    def _is_array_as_fitted(self, X: Matrix) -> bool:
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
+            return False
+        return X.dtype in TYPES and X.size > 0 and X.shape[1:] == (self.n_features_in_,)
+
+    def _is_frame_of_named_numbers(self, X: Matrix, reset: bool) -> bool:
+        if not is_frame(X) or not all(X.shape):
+            return False
+        if reset:
+            has_names = isinstance(X.columns[0], str)
+        else:
+            has_names = hasattr(self, "feature_names_in_") and self._learnt.inputs == tuple(
+                X.columns
+            )
+        return has_names and all(map(arrow.is_number, as_batch(X).types().values()))
+
     def _checked_X(self, X: Matrix, reset: bool) -> Matrix:
         """Arrays and numeric frames pass without a copy. The kernels find NaN and infinity."""
-        is_named = hasattr(self, "feature_names_in_")
-        if type(X) is np.ndarray and X.dtype in TYPES and X.size and not (reset or is_named):
-            if X.shape[1:] == (self.n_features_in_,):
-                return X  # scikit-learn's checks would take ten times as long as a row does.
-        elif isinstance(X, np.ma.MaskedArray):
+        if not reset and self._is_array_as_fitted(X):
+            return X  # scikit-learn's checks would take ten times as long as a row does.
+        if self._is_frame_of_named_numbers(X, reset):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if isinstance(X, np.ma.MaskedArray):
             X = np.where(X.mask, np.nan, X.data)
-        elif is_frame(X) and all(X.shape) and (reset or is_named):
-            names = tuple(X.columns)
-            types = as_batch(X).types().values()
-            by_name = isinstance(names[0], str) if reset else self._inputs == names
-            if by_name and all(map(arrow.is_number, types)):
-                return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, ensure_all_finite=False)
 
     def _checked_y(self, y: Vector, declared: Array | None) -> StoredColumn:
@@ -127,7 +137,13 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def fit(self, X: Matrix, y: Vector, sample_weight: Weights = None) -> Self:
-        """Forget what was learnt, and fit these rows."""
+        """Forget what was learnt, and fit these rows.
+
+        Args:
+            X: An array or a frame of numbers.
+            y: The labels.
+            sample_weight: Frequencies.
+        """
         if self.__sklearn_is_fitted__():
             del self._learnt  # even if these rows are refused
         self._learn(X, y, sample_weight, classes=None, reset=True)
@@ -137,7 +153,14 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
     def partial_fit(
         self, X: Matrix, y: Vector, classes: Vector | None = None, sample_weight: Weights = None
     ) -> Self:
-        """Add rows. Classes may appear at any time, unless `classes` has fixed them."""
+        """Add rows.
+
+        Args:
+            X: An array or a frame of numbers.
+            y: The labels.
+            classes: All that there will be. Without it, new ones may appear at any time.
+            sample_weight: Frequencies.
+        """
         return self._learn(X, y, sample_weight, classes, reset=not self.__sklearn_is_fitted__())
 
     @property
@@ -145,10 +168,6 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._learnt
-
-    @property
-    def _inputs(self) -> tuple[str, ...]:
-        return self._learnt.inputs
 
     @property
     def model_(self) -> Model:
@@ -170,22 +189,41 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         seen = self._fitted.is_seen
         if seen is None or seen.all():
             return values
-        return np.insert(values, np.cumsum(seen)[~seen], absent, axis)
+        shape = list(values.shape)
+        shape[axis] = len(seen)
+        padded = np.full(shape, absent)
+        padded.swapaxes(0, axis)[seen] = values.swapaxes(0, axis)
+        return padded
 
     def _scores(self, X: Matrix, output: int) -> Floats:
         classifier = self._fitted.classifier
         return in_memory.scores(classifier, self._checked_X(X, reset=False), output, out=None)
 
     def predict(self, X: Matrix) -> Array:
+        """(n,) the most probable class.
+
+        Args:
+            X: An array or a frame, with the columns that were fitted.
+        """
         classifier = self._fitted.classifier
         X = self._checked_X(X, reset=False)
         out = np.empty(len(cast(Sized, X)), self.classes_.dtype) if self._is_text else None
         return in_memory.predictions(classifier, X, out)
 
     def predict_proba(self, X: Matrix) -> Floats:
+        """(n, K) posterior probabilities.
+
+        Args:
+            X: An array or a frame, with the columns that were fitted.
+        """
         proba = self._scores(X, PROBA)
         return self._by_class(proba, axis=1)
 
     def predict_log_proba(self, X: Matrix) -> Floats:
+        """(n, K) the logarithms of the posteriors.
+
+        Args:
+            X: An array or a frame, with the columns that were fitted.
+        """
         log_proba = self._scores(X, LOG_PROBA)
         return self._by_class(log_proba, -np.inf, axis=1)

@@ -28,7 +28,11 @@ class _Discriminant(StreamingClassifier):
         return self._by_class(self.model_.priors)
 
     def decision_function(self, X: Matrix) -> Floats:
-        """Log-posteriors, or for two classes the log-odds of the second."""
+        """Log-posteriors, or for two classes the log-odds of the second.
+
+        Args:
+            X: An array or a frame, with the columns that were fitted.
+        """
         scores = self.predict_log_proba(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
@@ -67,7 +71,13 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         self.missing = missing
 
     def fit(self, X: Matrix, y: Vector, sample_weight: Weights = None) -> Self:
-        """Forget what was learnt, and fit these rows."""
+        """Forget what was learnt, and fit these rows.
+
+        Args:
+            X: An array or a frame of numbers.
+            y: The labels.
+            sample_weight: Frequencies.
+        """
         super().fit(X, y, sample_weight)
         most = min(self.n_features_in_, len(self.classes_) - 1)
         if self.n_components is not None and self.n_components > most:
@@ -83,7 +93,11 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         return super()._settings()
 
     def transform(self, X: Matrix) -> Floats:
-        """Fisher's coordinates."""
+        """Fisher's coordinates.
+
+        Args:
+            X: An array or a frame, with the columns that were fitted.
+        """
         coordinates = self._scores(X, COORDINATES)
         return coordinates[:, : self.n_components]
 
@@ -203,7 +217,11 @@ class StreamingNB(StreamingClassifier):
         self.missing = missing
 
     def predict_joint_log_proba(self, X: Matrix) -> Floats:
-        """log p(x, class)."""
+        """log p(x, class).
+
+        Args:
+            X: An array or a frame, with the columns that were fitted.
+        """
         density = self.model_.log_density(self._checked_X(X, reset=False))[:, None]
         return self.predict_log_proba(X) + density
 

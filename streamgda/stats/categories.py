@@ -50,24 +50,25 @@ class Categories:
 
     def _aligned(
         self, other: "Categories", slots: Indices, classes: int
-    ) -> tuple[Vocabulary, Floats]:
+    ) -> tuple[Vocabulary, Floats, Floats]:
         """All levels, and both tables over them. Other's class c is class slots[c] here."""
         levels, places = self.levels.extended(
             list(other.levels.slots), other.levels.type, f"Column {self.name!r}"
         )
         _check_size(self.name, classes, levels)
-        tables = np.zeros((2, classes, len(levels)))
-        tables[0, : len(self.counts), : len(self.levels)] = self.counts
-        tables[1][np.ix_(slots[: len(other.counts)], places)] = other.counts
-        return levels, tables
+        mine = np.zeros((classes, len(levels)))
+        mine[: len(self.counts), : len(self.levels)] = self.counts
+        theirs = np.zeros_like(mine)
+        theirs[np.ix_(slots[: len(other.counts)], places)] = other.counts
+        return levels, mine, theirs
 
     def plus(self, other: "Categories", slots: Indices, classes: int) -> "Categories":
-        levels, tables = self._aligned(other, slots, classes)
-        return Categories(self.name, levels, tables.sum(axis=0))
+        levels, mine, theirs = self._aligned(other, slots, classes)
+        return Categories(self.name, levels, mine + theirs)
 
     def minus(self, other: "Categories", slots: Indices, classes: int) -> "Categories":
-        levels, tables = self._aligned(other, slots, classes)
-        left = remaining(*tables)
+        levels, mine, theirs = self._aligned(other, slots, classes)
+        left = remaining(mine, theirs)
         if (left < 0).any():
             raise not_contained(f"a negative count in column {self.name!r}")
         return Categories(self.name, levels, left)

@@ -4,6 +4,7 @@ import math
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -73,6 +74,16 @@ class Ledger:
     has_unrecorded_rows: bool = False  # from arrays, frames or streams
     options: ScanOptions | None = None  # of the scan, if it can go on
     sizes: tuple[int, int] | None = None  # the rows of its batches and splits
+
+    def copy(self) -> "Ledger":
+        """For a user, whose changes to its mappings mustn't reach the statistics."""
+        return replace(
+            self,
+            left_out=dict(self.left_out),
+            passed_over=dict(self.passed_over),
+            incomplete=dict(self.incomplete),
+            options=deepcopy(self.options),
+        )
 
     def _still_held(self, records: Iterable[FileRecord]) -> Records:
         """Those that are a part of a file that is held."""

@@ -135,7 +135,9 @@ class Moments:
     def sample_sizes(self, slots: Indices) -> Floats:
         """What each class's rows are worth: their weight, or Kish's effective size if larger."""
         weights, _, rows, squares = self.state.counts[slots].T
-        return np.maximum(weights, weights**2 / np.clip(squares, weights**2 / rows, weights**2))
+        possible_squares = np.clip(squares, weights**2 / rows, weights**2)  # after any subtraction
+        kish = weights**2 / possible_squares
+        return np.maximum(weights, kish)
 
     def means(self, slots: Indices) -> Floats:
         return self.state.means[slots, 0, : self.width]

@@ -36,15 +36,27 @@ class Stats:
     def __init__(self, scatter: str = "class", *, categorical: ColumnNames | None = None) -> None:
         require_choice("scatter", scatter, MODES)
         undecided = FeatureMap((), categorical=tuple(as_names(categorical)))
-        self.__setstate__(Totals.empty(scatter, undecided))
+        self._own(Totals.empty(scatter, undecided))
 
-    def __getstate__(self) -> Totals:
+    def _own(self, totals: Totals) -> Self:
+        self._totals = totals
+        self._lock = threading.RLock()
+        return self
+
+    def _snapshot(self) -> Totals:
         with self._lock:
             return self._totals.copy()
 
-    def __setstate__(self, totals: Totals) -> None:
-        self._totals = totals
-        self._lock = threading.RLock()
+    def _holding(self, totals: Totals) -> Self:
+        """New statistics of the same class."""
+        return object.__new__(type(self))._own(totals)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_totals": self._snapshot(), "_lock": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__ = state
+        self._own(self._totals)
 
     @contextmanager
     def _reading(self, what: str | None = None, *scatters: str) -> Iterator[Totals]:
@@ -105,7 +117,7 @@ class Stats:
     @property
     def ledger(self) -> Ledger:
         """The record of the label, and of the columns, files and rows that were left out."""
-        return self._totals.ledger
+        return self._totals.ledger.copy()
 
     def variances(self) -> Floats:
         """(d,) pooled within-class variances, by maximum likelihood."""
@@ -153,16 +165,16 @@ class Stats:
             self._totals = updated(self._totals, X, y, weights, missing=missing, threads=threads)
         return self
 
-    def copy(self) -> "Stats":
+    def copy(self) -> Self:
         """An independent copy, which costs nothing until either one changes."""
-        return stats_of(totals_of(self))
+        return self._holding(self._snapshot())
 
     __copy__ = copy
 
     def __iadd__(self, other: "Stats") -> Self:
         if not isinstance(other, Stats):
             return NotImplemented
-        added = totals_of(other)
+        added = other._snapshot()
         with self._lock:
             self._totals.merge(added)
         return self
@@ -179,7 +191,7 @@ class Stats:
         """With the rows of `other` taken out. Accuracy falls as less remains."""
         if not isinstance(other, Stats):
             return NotImplemented
-        return stats_of(totals_of(self).minus(totals_of(other)))
+        return self._holding(self._snapshot().minus(other._snapshot()))
 
     def decay(self, factor: float) -> "Stats":
         """New statistics in which the rows so far weigh less, so that later ones count for more.
@@ -190,7 +202,7 @@ class Stats:
         if not (isinstance(factor, Real) and 0 <= float(factor) <= 1):
             raise InputError(f"The decay factor must lie between 0 and 1, not {factor!r}.")
         with self._reading() as totals:
-            return stats_of(totals.decayed(factor))
+            return self._holding(totals.decayed(factor))
 
     def select(self, features: ColumnNames) -> "Stats":
         """New statistics of some features.
@@ -199,7 +211,7 @@ class Stats:
             features: Their names, in the new order. A vector column's name stands for all of it.
         """
         with self._reading() as totals:
-            return stats_of(totals.select(as_names(features)))
+            return self._holding(totals.select(as_names(features)))
 
     # Files.
 
@@ -210,7 +222,7 @@ class Stats:
             path: A local path or a URI.
             overwrite: Replace a file that isn't a .gda file.
         """
-        stored.write(path, totals_of(self), overwrite=overwrite)
+        stored.write(path, self._snapshot(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -219,19 +231,15 @@ class Stats:
         Args:
             path: A local path or a URI.
         """
-        stats = object.__new__(cls)
-        stats.__setstate__(stored.read(path).totals)
-        return stats
+        return object.__new__(cls)._own(stored.read(path).totals)
 
 
 def stats_of(totals: Totals) -> Stats:
     """Statistics that own these totals from now on."""
-    stats = object.__new__(Stats)
-    stats.__setstate__(totals)
-    return stats
+    return object.__new__(Stats)._own(totals)
 
 
 def totals_of(stats: Stats) -> Totals:
     """A copy of what some statistics hold now."""
     require_type("stats", stats, Stats)
-    return stats.__getstate__()
+    return stats._snapshot()

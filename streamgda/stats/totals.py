@@ -107,6 +107,8 @@ class Totals:
 
     def add_rows(self, rows: Rows, threads: int = 1) -> None:
         """An unsound value raises, and leaves the totals spoilt."""
+        if rows.block.width != self.moments.width:  # The kernel checks no bounds.
+            raise ValueError("The rows and the moments differ in width.")
         labels = rows.labels
 
         def add_moments(moments: Moments, slots: Indices) -> None:
@@ -147,6 +149,7 @@ class Totals:
         return other.select(mine.names)
 
     def merge(self, other: "Totals") -> Self:
+        """`other` keeps its value, though it may be marked as sharing its moments."""
         added = self._aligned(other.copy() if other is self else other)
         ledger = self.ledger + added.ledger
         if not self.classes and added.feature_map.names:
@@ -154,7 +157,8 @@ class Totals:
             self.classes = added.classes
             self.moments = added.moments
             self.categories = added.categories
-            self.shares_moments = added.shares_moments = True
+            self.shares_moments = True
+            added.shares_moments = True
         elif added.classes:
             self._take_in(
                 list(added.classes.slots),

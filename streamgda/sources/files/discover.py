@@ -11,7 +11,7 @@ from pyarrow import fs
 from streamgda.errors import InputError
 from streamgda.sources.files.format import File, FileFormat
 from streamgda.sources.files.tables import refuse_table_formats
-from streamgda.storage.paths import GDA, PARQUET_SUFFIXES, Location, reading
+from streamgda.storage.paths import GDA, Location, reading
 
 EMPTY = "empty"
 _LEFTOVERS = (".tmp", ".bak")
@@ -28,21 +28,21 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _refuse_broken_links(folder: Location) -> None:
+def _refuse_broken_links(folder: Location, form: type[FileFormat]) -> None:
     """pyarrow would leave them out in silence."""
     for parent, folders, files in os.walk(folder.path):
         folders[:] = [name for name in folders if not is_hidden(name)]
         for name in files:
             path = os.path.join(parent, name)
-            could_be_data = name.endswith(PARQUET_SUFFIXES) or "=" in name
+            could_be_data = name.endswith(form.suffixes) or "=" in name
             if could_be_data and not is_hidden(name) and not os.path.exists(path):
                 raise InputError(f"{path} is a link to nothing. Fetch its file, or remove it.")
 
 
-def _within(folder: Location) -> Iterator[tuple[fs.FileInfo, bool]]:
+def _within(folder: Location, form: type[FileFormat]) -> Iterator[tuple[fs.FileInfo, bool]]:
     """Every file below a folder, and whether it is hidden."""
     if folder.is_local:
-        _refuse_broken_links(folder)
+        _refuse_broken_links(folder, form)
     for info in folder.children(recursive=True):
         if info.is_file:
             yield info, any(map(is_hidden, info.path[len(folder.path) :].split("/")))
@@ -53,7 +53,9 @@ def _matches(name: str, pattern: str) -> bool:
     return name == pattern or (visible and fnmatchcase(name, pattern))
 
 
-def _glob(folder: Location, patterns: Sequence[str]) -> Iterator[tuple[fs.FileInfo, bool]]:
+def _glob(
+    folder: Location, patterns: Sequence[str], form: type[FileFormat]
+) -> Iterator[tuple[fs.FileInfo, bool]]:
     """Like `_within`, for what some patterns match."""
     any_depth = patterns[0] == "**"
     first, *rest = patterns[1:] if any_depth and patterns[1:] else patterns
@@ -61,11 +63,11 @@ def _glob(folder: Location, patterns: Sequence[str]) -> Iterator[tuple[fs.FileIn
         here = folder.at(info.path)
         is_folder = info.type == fs.FileType.Directory
         if any_depth and is_folder and not is_hidden(info.base_name):
-            yield from _glob(here, patterns)
+            yield from _glob(here, patterns, form)
         if not _matches(info.base_name, first):
             continue
         if is_folder:
-            yield from _glob(here, rest) if rest else _within(here)
+            yield from _glob(here, rest, form) if rest else _within(here, form)
         elif info.is_file and not rest:
             yield info, False
 
@@ -115,7 +117,8 @@ class Root(NamedTuple):
             return self._list_below(form)
 
     def _list_below(self, form: type[FileFormat]) -> Listing:
-        found = _glob(self.location, self.patterns) if self.patterns else _within(self.location)
+        folder = self.location
+        found = _glob(folder, self.patterns, form) if self.patterns else _within(folder, form)
         files = []
         strays = []
         passed_over = {}
@@ -123,7 +126,7 @@ class Root(NamedTuple):
             file = File.of(self.location.at(info.path), info)
             name = info.path[len(self.location.path) :].lstrip("/")
             if hidden:
-                if name.endswith(PARQUET_SUFFIXES):
+                if name.endswith(form.suffixes):
                     passed_over[name] = "hidden"
             elif name.endswith((GDA, "$folder$")):  # Neither can be mistaken for rows.
                 strays.append(file)

@@ -59,6 +59,7 @@ class FileFormat(ABC):
     """One instance serves one source, so it may keep what it learns of the files."""
 
     name: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]]
 
     @staticmethod
     @abstractmethod

@@ -18,6 +18,7 @@ _READER_BYTES = 2_600_000  # what pyarrow holds for each column of a large row g
 
 class Parquet(FileFormat):
     name = PARQUET
+    suffixes = PARQUET_SUFFIXES
 
     def __init__(self) -> None:
         self._footers = footers.FooterReader()
