@@ -78,7 +78,8 @@ def _role(batch: Batch, given: ColumnOrVector | None, role: str, blanks: Blanks)
 def batch_with_roles(data: object, given: GivenRoles) -> Batch:
     """Data in memory, whose roles may be its own columns or vectors beside it."""
     batch = as_batch(data)
-    batch.label = _role(batch, given.label, "label", blanks_in(schema_of(data)))
+    schema = schema_of(data)
+    batch.label = _role(batch, given.label, "label", {} if schema is None else blanks_in(schema))
     batch.weights = _role(batch, given.weights, "weights", {})
     batch.groups = _role(batch, given.groups, "groups", {})
     return batch

@@ -1,7 +1,7 @@
 """Scoring rows, a strip at a time: centre, measure each class's distance, then normalise."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,13 +61,9 @@ _DEPTH = 64  # features of a strip that stay in the first-level cache while clas
 NO_LEVELS = np.empty((0, 0), np.int32)
 
 
-class _Target(NamedTuple):
-    rows: int
-    output: int
-    address: int
-    row_step: int
-    column_step: int
-    best_address: int  # or 0
+# Rows, output, its address, its row and column steps, and the address of `best` or 0. Numba takes
+# a microsecond longer over a named tuple, which is a tenth of a call on one row.
+_Target: TypeAlias = tuple[int, int, int, int, int, int]
 
 
 @inline
@@ -95,7 +91,7 @@ def score(
         raise ValueError("The rows, the form and the output differ in shape.")
     row_step, column_step = out.strides
     best_address = 0 if best is None else address(best)
-    target = _Target(rows, output, address(out), row_step // 8, column_step // 8, best_address)
+    target = rows, output, address(out), row_step // 8, column_step // 8, best_address
     size = _scratch_size(form.width, form.classes)
     done = _score(form.record, block.layout, levels, target, np.empty(size))
     if done < rows:  # What incomplete rows need is laid out only once there is one.

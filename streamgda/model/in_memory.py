@@ -89,12 +89,10 @@ def scores(classifier: Classifier, X: Matrix, output: int, out: Array | None) ->
     """One of the outputs of `kernels.score`."""
     form = classifier.form_for(output)
     is_vector = output == LOG_DENSITY
-    if (
-        out is None
-        and not is_vector
-        and (small := _score_small(classifier, X, form, output)) is not None
-    ):
-        return small
+    if out is None and not is_vector:
+        small = _score_small(classifier, X, form, output)
+        if small is not None:
+            return small
 
     def fill(features: Features, target: Floats) -> None:
         classifier.scores(features, output, out=target[:, None] if is_vector else target)

@@ -42,7 +42,8 @@ class Settings:
         require_choice("shrink_to", self.shrink_to, ("diagonal", "identity"))
         if isinstance(self.priors, str):
             require_choice("Priors given as text", self.priors, ("uniform",))
-        self._normalise("unbiased", bool(self.unbiased))
+        if not isinstance(self.unbiased, bool):
+            self._normalise("unbiased", bool(self.unbiased))
         if self.pooling is not None:
             self._normalise("pooling", _fraction("pooling", self.pooling))
         if self.shrinkage is not None and str(self.shrinkage) != "auto":
