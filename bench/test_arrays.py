@@ -39,7 +39,9 @@ def least_seconds(job, kind, rows, width, classes):
 @pytest.mark.parametrize(("shape", "job", "kind", "target", "who"), CASES)
 def test_arrays(measure, scaled, shape, job, kind, target, who):
     case = f"{job} {kind.upper()}, {shape[0]:,} × {shape[1]} × {shape[2]}"
-    shape = (scaled(shape[0]), *shape[1:])
+    rows, width, classes = shape
+    plenty = 5 * width * (classes if kind == "qda" else 1)  # Fewer rows would be regularised.
+    shape = (max(scaled(rows), plenty), width, classes)
     X, y = data.gaussians(*shape)
     if who == US:
         fit, estimate = lambda: sg.fit(X, y, kind), data.estimate_of

@@ -91,10 +91,11 @@ def test_interrupt(measure, scaled, tmp_path, command):
     def interrupt():
         for path in out.iterdir():
             path.unlink()
-        line = [sys.executable, "-m", "streamgda", command, *arguments, out / "result.gda"]
+        line = [sys.executable, "-m", "streamgda", command, *arguments, out / "result"]
         line += ["--copies", "count"]
         with subprocess.Popen(line, stderr=subprocess.DEVNULL) as job:
             while not any(path.suffix != ".lock" for path in out.iterdir()):
+                assert job.poll() is None
                 time.sleep(0.3)
             start = time.perf_counter()
             job.send_signal(signal.SIGINT)
