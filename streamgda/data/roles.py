@@ -22,6 +22,10 @@ class GivenRoles(NamedTuple):
     def names(self) -> "Roles":
         return Roles(*map(column_name, self))
 
+    def require_label(self) -> None:
+        if self.label is None:
+            raise InputError("A label is needed: a column's name or, for an array, a vector.")
+
     def require_names(self) -> "Roles":
         for role, given in self._asdict().items():
             if given is not None and column_name(given) is None:

@@ -8,7 +8,7 @@ from streamgda.data.columns import title_of
 from streamgda.data.numbers import not_numeric
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import Filters
-from streamgda.errors import InputError, listing
+from streamgda.errors import listing
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.reader import FeatureReader
 from streamgda.sources.files.discover import EMPTY
@@ -27,8 +27,7 @@ def open_labelled(
 ) -> Source:
     source = open_source(given, roles, filters=filters, copies=copies, find_gaps=find_gaps)
     with closed_on_failure(source):
-        if roles.label is None:
-            raise InputError("A label is needed: a column's name or, for an array, a vector.")
+        roles.require_label()
         if roles.weights is not None and not arrow.is_number(kind := source.weights_type()):
             column = source.roles.weights
             title = "weights" if column is None else title_of(column)

@@ -113,7 +113,9 @@ def scan(
     with closing(plan.source):
         if state is None:
             engine = Engine(plan.source, threads, client, progress)
-            totals = _add_source(plan, engine, _starting_totals(plan, scatters[0], None), None)
+            totals = _add_source(
+                plan, engine, _starting_totals(plan, scatters[0], held=None), state=None
+            )
             totals.ledger = plan.recorded(totals.ledger, plan.source.records())
             return stats_of(totals)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Self
 
 import pyarrow as pa
@@ -116,7 +117,8 @@ def _identity_of(fragment: ds.FileFragment) -> FileIdentity:
     file = File.of(location, location.info())
     is_parquet = isinstance(fragment, ds.ParquetFileFragment)
     with opened(location, "a dataset's file") as stream:
-        tail = footer = stream.read_at(TAIL_BYTES, max(file.size - TAIL_BYTES, 0))
+        tail = stream.read_at(TAIL_BYTES, max(file.size - TAIL_BYTES, 0))
+        footer = tail
         if is_parquet and tail.endswith(MAGIC[PARQUET]):
             needed = min(fragment.metadata.serialized_size + 12, file.size)
             if needed > len(tail):
@@ -140,14 +142,12 @@ class _Scanner(Stream):
         """The scanner reads INT96 as nanoseconds, in which they would wrap round."""
         times = {n for n in columns if self.schema.field(n).type == pa.timestamp("ns")}
         members = (m for m in _members(self.dataset) if isinstance(m.format, ds.ParquetFileFormat))
-        for member in members if times - self._checked else ():
-            for column in times - self._checked:
-                if int96.has_far_years(column, _locations(member)):
-                    raise InputError(
-                        f"Column {column!r} has INT96 times outside 1677 to 2262, which this "
-                        "dataset would misread. Pass it without a filter of its own, and use "
-                        "filters=."
-                    )
+        for member, column in product(members, times - self._checked):
+            if int96.has_far_years(column, _locations(member)):
+                raise InputError(
+                    f"Column {column!r} has INT96 times outside 1677 to 2262, which this dataset "
+                    "would misread. Pass it without a filter of its own, and use filters=."
+                )
         self._checked |= times
 
     def read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:

@@ -7,7 +7,7 @@ from streamgda.data.roles import GivenRoles, batch_with_roles
 from streamgda.data.types import ColumnOrVector, Matrix
 from streamgda.engine.engine import Engine
 from streamgda.engine.sizes import SMALLEST_SPLIT_VALUES, sizes_in_memory
-from streamgda.errors import InputError, require_choice
+from streamgda.errors import require_choice
 from streamgda.features.choice import Candidates, ColumnChoice, choose_features
 from streamgda.features.reader import FeatureReader
 from streamgda.sources.memory import MemorySource
@@ -53,8 +53,7 @@ def updated(
     require_choice("missing", missing, MISSING_RULES)
     roles = GivenRoles(y, weights)
     batch = batch_with_roles(X, roles)
-    if batch.label is None:
-        raise InputError("A label is needed: a column's name or, for an array, a vector.")
+    roles.require_label()
     if not batch.rows:
         return totals
     if not totals.feature_map.inputs:
