@@ -19,8 +19,7 @@ from streamgda.jobs.held_out import METRICS
 from streamgda.jobs.scorer import OUTPUTS
 from streamgda.model import stored
 from streamgda.model.model import solution_of
-from streamgda.sources.guards import guard_paths
-from streamgda.sources.parquet.format import Parquet
+from streamgda.sources.opening import guard_files
 from streamgda.storage.gda.container import GDA_FILE
 from streamgda.storage.outputs import Output, OutputKind
 from streamgda.storage.paths import Location
@@ -52,7 +51,7 @@ def _checked_output(
     """Refuse a bad destination before the work."""
     output = Output(Location.of(path), kind, overwrite)
     output.check_spares(map(Location.of, [*files, *o.option_files()]))
-    guard_paths([Location.of(source) for source in sources], Parquet, output)
+    guard_files(sources, output)
     output.check()
     return output
 
@@ -60,9 +59,9 @@ def _checked_output(
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(sg.__version__)
 def streamgda() -> None:
-    """LDA, QDA and naive Bayes on Parquet of any size.
+    """LDA, QDA and naive Bayes on tables of any size.
 
-    A SOURCE is a Parquet file, folder, glob or URI. A MODEL is a .gda file.
+    A SOURCE is a Parquet or CSV file, folder, glob or URI. A MODEL is a .gda file.
     """
 
 

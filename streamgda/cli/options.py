@@ -181,13 +181,13 @@ columns = _together(
     label(),
     names("--features", help="By default, the numeric columns."),
     names("--exclude", help="Columns to leave out."),
-    names("--categorical", help="Columns whose values are counted."),
+    names("--categorical", help="Columns of levels, or 'auto' for the text columns."),
     weights,
     click.option(
         "--missing",
         type=click.Choice(MISSING_RULES),
-        default="error",
-        help="Refuse incomplete rows, or skip and count them.",
+        default=MISSING_RULES[0],
+        help="Use incomplete rows, refuse them, or skip and count them.",
     ),
 )
 

@@ -1,7 +1,7 @@
 """What users may pass, as types. pandas and Polars needn't be installed, so shapes name them."""
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Protocol, TypeAlias
 from uuid import UUID
@@ -29,3 +29,4 @@ ColumnOrVector: TypeAlias = ColumnName | Vector
 
 FilterTerm: TypeAlias = tuple[ColumnName, str, object]  # column, operator, value
 Filters: TypeAlias = Sequence[FilterTerm] | Sequence[Sequence[FilterTerm]] | pc.Expression
+CsvOptions: TypeAlias = Mapping[str, object]  # of DuckDB's read_csv

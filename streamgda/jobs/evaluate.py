@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamgda.data.labels import in_order
 from streamgda.data.roles import GivenRoles
-from streamgda.data.types import ColumnOrVector, Filters, Label
+from streamgda.data.types import ColumnOrVector, CsvOptions, Filters, Label
 from streamgda.data.vocabulary import Vocabulary
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError
@@ -66,6 +66,7 @@ def evaluate(
     positive: Label | None = None,
     filters: Filters | None = None,
     copies: str = "error",
+    csv: CsvOptions | None = None,
     threads: int | None = None,
     client: "Client | None" = None,
     progress: bool = False,
@@ -80,6 +81,7 @@ def evaluate(
         positive: Of two classes, the one to detect. By default the second.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         threads: By default, all cores.
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
@@ -88,7 +90,9 @@ def evaluate(
     classes = classifier.decision.classes
     event = _positive_class(positive, classes)
     check_confusion_fits(len(classes))
-    rows = open_labelled(source, GivenRoles(label, weights), filters=filters, copies=copies)
+    rows = open_labelled(
+        source, GivenRoles(label, weights), filters=filters, copies=copies, csv=csv
+    )
     with closing(rows):
         warn_of_empty_files(rows)
         label_type = classes.joint_type(rows.label_type(), label_title(rows))

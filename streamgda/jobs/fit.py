@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
+from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.errors import InputError, explaining_keywords
 from streamgda.jobs.scan import scan
 from streamgda.model.model import Model, model_of
@@ -31,6 +31,7 @@ def fit(
     scatter: str | None = None,
     missing: str = "error",
     copies: str = "error",
+    csv: CsvOptions | None = None,
     priors: PriorsLike | None = None,
     pooling: float | None = None,
     shrinkage: float | str | None = None,
@@ -49,7 +50,7 @@ def fit(
     """`Model(scan(source, label), kind)`, with the options of both.
 
     Args:
-        source: Parquet files, folders, globs or URIs; a frame, dataset or Arrow stream; an array.
+        source: Parquet or CSV files, folders, globs or URIs; a frame, dataset, stream or array.
         label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
         kind: "lda", "qda" or "nb".
         features: By default the numeric columns.
@@ -60,6 +61,7 @@ def fit(
         scatter: See `Stats`. By default, only what this model needs is kept.
         missing: "error" refuses incomplete rows; "drop" skips and counts them.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         priors: "uniform", a mapping, or a sequence in class order. By default, the class shares.
         pooling: From 0 (each class's own covariance) to 1 (a shared one), in place of the kind's.
         shrinkage: From 0 to 1, or "auto". By default it fades in where the rows are few.
@@ -101,6 +103,7 @@ def fit(
         scatter=scatter or enough,
         missing=missing,
         copies=copies,
+        csv=csv,
         state=state,
         rebuild=rebuild,
         expired=expired,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from streamgda.data.roles import GivenRoles
-from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
+from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError
 from streamgda.jobs.reading import open_labelled
@@ -36,6 +36,7 @@ def leave_one_out(
     keep: ColumnNames | None = None,
     filters: Filters | None = None,
     copies: str = "error",
+    csv: CsvOptions | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> pa.RecordBatchReader:
@@ -51,12 +52,13 @@ def leave_one_out(
         keep: Columns of the source to copy.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         threads: By default, all cores.
         progress: Show a bar on standard error.
     """
     solution = solution_of(model)
     leaving_out = LeavingOut(solution)
-    rows = open_labelled(source, GivenRoles(label), filters=filters, copies=copies)
+    rows = open_labelled(source, GivenRoles(label), filters=filters, copies=copies, csv=csv)
     with closed_on_failure(rows):
         is_known = _is_known_to_be_fitted(rows, solution.totals.ledger)
         scorer = Scorer(solution.classifier, rows, Wanted.of(keep), decide=leaving_out.decide)

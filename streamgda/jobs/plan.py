@@ -8,7 +8,7 @@ from streamgda import limits
 from streamgda.data.columns import names_in
 from streamgda.data.labels import encode_label
 from streamgda.data.roles import GivenRoles
-from streamgda.data.types import Filters, Label
+from streamgda.data.types import CsvOptions, Filters, Label
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError, require_choice
 from streamgda.features.choice import Candidates, ColumnChoice, choose_features
@@ -32,6 +32,7 @@ class Plan:
     source: Source
     choice: ColumnChoice
     missing: str
+    csv: CsvOptions
 
     @classmethod
     def open(
@@ -43,12 +44,15 @@ class Plan:
         filters: Filters | None,
         missing: str,
         copies: str,
+        csv: CsvOptions | None,
     ) -> Self:
         require_choice("missing", missing, MISSING_RULES)
         # If every labelled row counts, a file's footer may show a gap before any row is read.
         all_count = missing == "error" and filters is None and roles.weights is None
-        source = open_labelled(given, roles, filters=filters, copies=copies, find_gaps=all_count)
-        return cls(source, choice, missing)
+        source = open_labelled(
+            given, roles, filters=filters, copies=copies, csv=csv, find_gaps=all_count
+        )
+        return cls(source, choice, missing, csv or {})
 
     # What is recorded.
 
@@ -63,6 +67,7 @@ class Plan:
             categorical=list(self.choice.categorical),
             filters=self.source.region.description,
             missing=self.missing,
+            csv={name: repr(value) for name, value in self.csv.items()},
         )
 
     def recorded(self, ledger: Ledger, files: Iterable[FileRecord] | None) -> Ledger:

@@ -7,7 +7,7 @@ from streamgda.data import arrow
 from streamgda.data.columns import title_of
 from streamgda.data.numbers import not_numeric
 from streamgda.data.roles import GivenRoles
-from streamgda.data.types import Filters
+from streamgda.data.types import CsvOptions, Filters
 from streamgda.errors import listing
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.reader import FeatureReader
@@ -23,9 +23,10 @@ def open_labelled(
     *,
     filters: Filters | None,
     copies: str,
+    csv: CsvOptions | None,
     find_gaps: bool = False,
 ) -> Source:
-    source = open_source(given, roles, filters=filters, copies=copies, find_gaps=find_gaps)
+    source = open_source(given, roles, filters=filters, copies=copies, csv=csv, find_gaps=find_gaps)
     with closed_on_failure(source):
         roles.require_label()
         if roles.weights is not None and not arrow.is_number(kind := source.weights_type()):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from streamgda import limits
 from streamgda.data.roles import GivenRoles
-from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
+from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError, require_choice
 from streamgda.features.choice import ColumnChoice
@@ -68,6 +68,7 @@ def scan(
     scatter: str | Sequence[str] = "class",
     missing: str = "error",
     copies: str = "error",
+    csv: CsvOptions | None = None,
     state: PathLike | None = None,
     rebuild: bool = False,
     expired: bool = False,
@@ -79,7 +80,7 @@ def scan(
     """The statistics of a source, in memory that doesn't grow with its rows.
 
     Args:
-        source: Parquet files, folders, globs or URIs; a frame, dataset or Arrow stream; an array.
+        source: Parquet or CSV files, folders, globs or URIs; a frame, dataset, stream or array.
         label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
         features: By default the numeric columns, other than the label, the weights, partition keys
             and a saved pandas index.
@@ -90,6 +91,7 @@ def scan(
         scatter: See `Stats`. Of several, the first is used unless `state` holds another.
         missing: "error" refuses incomplete rows; "drop" skips and counts them.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
         rebuild: Ignore what the state holds.
         expired: Keep the rows of files that have vanished since the state counted them.
@@ -109,6 +111,7 @@ def scan(
         filters=filters,
         missing=missing,
         copies=copies if state is None else "count",  # The state may have counted some already.
+        csv=csv,
     )
     with closing(plan.source):
         if state is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from streamgda.data.types import ColumnNames, Filters
+from streamgda.data.types import ColumnNames, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.jobs.reading import warn_of_empty_files
 from streamgda.jobs.scorer import Scorer, Wanted
@@ -47,6 +47,7 @@ def score(
     top_k: int | None = None,
     filters: Filters | None = None,
     copies: str = "error",
+    csv: CsvOptions | None = None,
     overwrite: bool = False,
     threads: int | None = None,
     client: "Client | None" = None,
@@ -64,6 +65,7 @@ def score(
         top_k: Also write the most probable classes and their probabilities.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         overwrite: Replace a file that isn't earlier scores. An input is never replaced.
         threads: By default, all cores.
         client: A `distributed.Client`, whose workers then write a folder of parts.
@@ -72,7 +74,7 @@ def score(
     classifier = classifier_of(model)
     wanted = Wanted.of(keep, outputs, top_k)
     output = Output(Location.of(destination), SCORES, overwrite)
-    with closing(open_source(source, filters=filters, copies=copies)) as rows:
+    with closing(open_source(source, filters=filters, copies=copies, csv=csv)) as rows:
         warn_of_empty_files(rows)
         rows.guard(output)
         engine = Engine(rows, threads, client, progress)
@@ -92,6 +94,7 @@ def score_batches(
     top_k: int | None = None,
     filters: Filters | None = None,
     copies: str = "error",
+    csv: CsvOptions | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> pa.RecordBatchReader:
@@ -105,12 +108,13 @@ def score_batches(
         top_k: Also give the most probable classes and their probabilities.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         threads: By default, all cores.
         progress: Show a bar on standard error.
     """
     classifier = classifier_of(model)
     wanted = Wanted.of(keep, outputs, top_k)
-    rows = open_source(source, filters=filters, copies=copies)
+    rows = open_source(source, filters=filters, copies=copies, csv=csv)
     with closed_on_failure(rows):
         warn_of_empty_files(rows)
         scorer = Scorer(classifier, rows, wanted)

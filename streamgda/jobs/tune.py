@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamgda import limits, text
 from streamgda.data.roles import GivenRoles
-from streamgda.data.types import ColumnNames, ColumnOrVector, Filters
+from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.data.vocabulary import Vocabulary
 from streamgda.engine.engine import Engine
 from streamgda.engine.reduction import Both
@@ -153,6 +153,7 @@ def tune(
     filters: Filters | None = None,
     missing: str = "error",
     copies: str = "error",
+    csv: CsvOptions | None = None,
     threads: int | None = None,
     client: "Client | None" = None,
     progress: bool = False,
@@ -175,6 +176,7 @@ def tune(
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         missing: "error" refuses incomplete rows; "drop" skips and counts them.
         copies: For identical files in the source: "error", "skip" or "count".
+        csv: Options of DuckDB's `read_csv`, for CSV files.
         threads: By default, all cores.
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
@@ -185,7 +187,9 @@ def tune(
     candidates = [Settings(**options) for options in given]
     choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
     roles = GivenRoles(label, weights, groups)
-    plan = Plan.open(source, roles, choice, filters=filters, missing=missing, copies=copies)
+    plan = Plan.open(
+        source, roles, choice, filters=filters, missing=missing, copies=copies, csv=csv
+    )
     with closing(plan.source):
         if not plan.source.can.repeat:
             raise InputError(

@@ -10,7 +10,7 @@ from streamgda.data.columns import is_instance
 from streamgda.data.frames import is_frame, schema_of
 from streamgda.data.polars import LazyFrame
 from streamgda.data.roles import GivenRoles, batch_with_roles
-from streamgda.data.types import Filters, Matrix
+from streamgda.data.types import CsvOptions, Filters, Matrix
 from streamgda.errors import InputError, require_choice
 from streamgda.sources import guards, queries
 from streamgda.sources.files.copies import COPIES
@@ -19,6 +19,7 @@ from streamgda.sources.memory import MemorySource
 from streamgda.sources.parquet.format import Parquet
 from streamgda.sources.source import Source, closed_on_failure
 from streamgda.sources.streams import ExportedStream, LazyFrameStream, StreamSource
+from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PATH_TYPES, Location, PathLike
 
 
@@ -72,6 +73,7 @@ def open_source(
     *,
     filters: Filters | None = None,
     copies: str = "error",
+    csv: CsvOptions | None = None,
     find_gaps: bool = False,
 ) -> Source:
     """With `find_gaps`, files are asked what they know of gaps in their labelled rows."""
@@ -81,3 +83,8 @@ def open_source(
         for column in source.roles:
             source.type_of(column)
         return source.without_copies(copies)
+
+
+def guard_files(paths: Sequence[PathLike], output: Output) -> None:
+    """Refuse an output that would spoil the files at some paths, without opening them."""
+    guards.guard_paths([Location.of(path) for path in paths], Parquet, output)

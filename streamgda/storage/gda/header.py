@@ -27,6 +27,7 @@ class ScanOptions(_Strict, frozen=True):
     categorical: list[str]
     filters: Description
     missing: str
+    csv: dict[str, str]  # each option's value, as Python writes it
 
 
 class StoredRecord(_Strict, frozen=True):

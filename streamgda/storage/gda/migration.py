@@ -42,7 +42,7 @@ class _Ledger(msgspec.Struct, forbid_unknown_fields=True):
     weightless: Count
     incomplete: dict[str, Count]
     files: list[_Record]
-    options: ScanOptions | None
+    options: dict[str, object] | None
     sizes: list[Size]
 
 
@@ -88,6 +88,9 @@ def _ledger(old: _Ledger, arrays: Arrays) -> StoredLedger:
         )
         for record in old.files
     ]
+    options = None
+    if old.options is not None:
+        options = msgspec.convert({**old.options, "csv": {}}, ScanOptions)
     return StoredLedger(
         label=old.label,
         left_out=old.left_out,
@@ -99,7 +102,7 @@ def _ledger(old: _Ledger, arrays: Arrays) -> StoredLedger:
         files=files,
         removed=[],
         has_unrecorded_rows=True,  # They left no trace, so there may be some.
-        options=old.options,
+        options=options,
         sizes=msgspec.convert(old.sizes or None, tuple[Size, Size] | None),
     )
 
