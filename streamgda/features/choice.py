@@ -1,7 +1,8 @@
 """Choosing a feature map from a source's columns and the user's options."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -11,8 +12,16 @@ from streamgda.data.numbers import is_feature, is_vector
 from streamgda.data.types import ColumnNames
 from streamgda.errors import InputError, listing
 from streamgda.features.feature_map import FeatureMap, Input
+from streamgda.features.first_values import FirstValues, first_values
+from streamgda.features.identifiers import is_named_like_an_id
 from streamgda.features.reader import locate
 from streamgda.sources.source import Source
+
+AUTO = "auto"  # among the categorical columns: every text or dictionary column that repeats
+
+_NOT_CHOSEN = "not chosen"
+_HARDLY_REPEATS = "hardly repeats (to keep it, name it in categorical)"
+_LIKE_AN_ID = "named like an ID and hardly repeats (to keep it, name it in features or rename it)"
 
 
 @dataclass(frozen=True)
@@ -21,12 +30,23 @@ class Candidates:
 
     types: Types
     width_of: Callable[[ColumnKey], int]  # a vector column's, which may take reading some rows
+    first_values: Callable[[Sequence[str]], list[FirstValues]]  # from a peek at these columns
     roles: Mapping[str, str]  # columns that can't be inputs, such as the label
     reserved: Mapping[str, str]  # columns that must be asked for, and why
 
     @classmethod
     def of(cls, source: Source) -> "Candidates":
-        return cls(source.types, source.width_of, source.roles.by_column(), source.reserved)
+        return cls(
+            types=source.types,
+            width_of=source.width_of,
+            first_values=partial(first_values, source),
+            roles=source.roles.by_column(),
+            reserved=source.reserved,
+        )
+
+    def is_free(self, key: ColumnKey) -> bool:
+        """Whether a column may be taken without being named."""
+        return key not in self.roles and key not in self.reserved
 
     def find(self, name: str) -> Input:
         return locate(Input.named(name), self.types, "The source")
@@ -63,13 +83,74 @@ def _check(choice: ColumnChoice, candidates: Candidates) -> None:
             raise InputError(f"{name!r} is the {role}, so it can't be a feature too.")
 
 
+def _may_hold_levels(kind: pa.DataType) -> bool:
+    values = arrow.value_type(kind)
+    return values == pa.string() or (pa.types.is_dictionary(kind) and not values.num_fields)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    """Numbers in a dictionary are features even if they aren't taken as levels."""
+    return _may_hold_levels(kind) and not is_feature(kind)
+
+
+def _undecided(choice: ColumnChoice, candidates: Candidates) -> list[str]:
+    """The columns whose use is left to their names, types and values."""
+    decided = {*choice.exclude, *choice.categorical}
+    asked_for = set(choice.features or ())
+    return [
+        name
+        for name in names_in(candidates.types)
+        if name not in decided and (candidates.is_free(name) or name in asked_for)
+    ]
+
+
+def _find_levels(choice: ColumnChoice, candidates: Candidates) -> tuple[list[str], dict[str, str]]:
+    """The columns that AUTO stands for, and the reason for each text column that it passes over."""
+    types = candidates.types
+    eligible = [name for name in _undecided(choice, candidates) if _may_hold_levels(types[name])]
+    text = [name for name in eligible if _is_text(types[name])]
+    asked_for = [name for name in choice.features or () if name in types]
+    if named_text := [name for name in asked_for if _is_text(types[name])]:
+        eligible = [name for name in eligible if name in asked_for]
+    judged = candidates.first_values([name for name in eligible if name not in named_text])
+    rejected = {values.name for values in judged if values.hardly_repeat}
+    levels = [name for name in eligible if name not in rejected]
+    reason = _NOT_CHOSEN if named_text else _HARDLY_REPEATS
+    return levels, {name: reason for name in text if name not in levels}
+
+
+def _find_ids(choice: ColumnChoice, candidates: Candidates) -> list[str]:
+    if choice.features is not None:
+        return []
+    suspects = [
+        name
+        for name in _undecided(choice, candidates)
+        if arrow.is_number(candidates.types[name]) and is_named_like_an_id(name)
+    ]
+    columns = candidates.first_values(suspects)
+    return [values.name for values in columns if values.hardly_repeat and values.are_whole]
+
+
+def _settled(choice: ColumnChoice, candidates: Candidates) -> tuple[ColumnChoice, dict[str, str]]:
+    """The choice in plain names, once checked; and the reason for each column that this drops."""
+    names_a_column = AUTO in candidates.types and AUTO not in candidates.roles
+    is_auto = AUTO in choice.categorical and not names_a_column
+    if is_auto:
+        choice = replace(choice, categorical=[name for name in choice.categorical if name != AUTO])
+    _check(choice, candidates)
+    levels, reasons = _find_levels(choice, candidates) if is_auto else ([], {})
+    choice = replace(choice, categorical=[*choice.categorical, *levels])
+    ids = _find_ids(choice, candidates)
+    choice = replace(choice, exclude=[*choice.exclude, *ids])
+    return choice, reasons | dict.fromkeys(ids, _LIKE_AN_ID)
+
+
 def _wanted(choice: ColumnChoice, candidates: Candidates) -> Iterator[Input]:
     if choice.features is not None:
         yield from map(candidates.find, choice.features)
     else:
         for key, kind in candidates.types.items():
-            is_free = key not in candidates.roles and key not in candidates.reserved
-            if key in choice.categorical or (is_feature(kind) and is_free):
+            if key in choice.categorical or (is_feature(kind) and candidates.is_free(key)):
                 yield Input(key)
     yield from map(candidates.find, choice.categorical)
 
@@ -105,7 +186,7 @@ def _left_out(choice: ColumnChoice, candidates: Candidates, used: set[ColumnKey]
     for name in names_in(candidates.types):
         if name not in used and name not in candidates.roles:
             kind = candidates.types[name]
-            reason = "not chosen" if is_feature(kind) else f"not numeric ({arrow.value_type(kind)})"
+            reason = _NOT_CHOSEN if is_feature(kind) else f"not numeric ({arrow.value_type(kind)})"
             reasons.setdefault(name, candidates.reserved.get(name, reason))
     return reasons
 
@@ -114,9 +195,10 @@ def choose_features(
     choice: ColumnChoice, candidates: Candidates
 ) -> tuple[FeatureMap, dict[str, str]]:
     """The feature map, and the reason for each column that it leaves out."""
-    _check(choice, candidates)
+    choice, dropped = _settled(choice, candidates)
     found, widths = _expanded(choice, candidates)
-    left_out = _left_out(choice, candidates, used={item.column for item in found.values()})
+    used = {item.column for item in found.values()}
+    left_out = _left_out(choice, candidates, used) | dropped
     if not found:
         raise InputError(
             "There are no features to fit. Name some in features= or categorical=; the columns "

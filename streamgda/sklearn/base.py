@@ -23,6 +23,7 @@ from streamgda.data.columns import StoredColumn, as_column
 from streamgda.data.frames import as_batch, is_frame
 from streamgda.data.types import Matrix, Vector
 from streamgda.errors import InputError, listing
+from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.kernels.arrays import Array, Floats
 from streamgda.kernels.score import LOG_PROBA, PROBA
 from streamgda.kernels.tiles import TYPES
@@ -30,9 +31,18 @@ from streamgda.model import in_memory
 from streamgda.model.model import Model
 from streamgda.model.settings import PriorsLike, Settings
 from streamgda.sklearn.learnt import Learnt
-from streamgda.stats.stats import Stats
+from streamgda.stats.stats import Stats, stats_of
+from streamgda.stats.totals import Totals
 
 Weights: TypeAlias = Vector | float | None
+
+
+def _stats_of_all_columns(X: Matrix, scatter: str) -> Stats:
+    """Still without rows. Left to choose, they would pass over a column that looks like an ID."""
+    if not is_frame(X):
+        return Stats(scatter)
+    feature_map = FeatureMap(tuple(map(Input.named, X.columns)))
+    return stats_of(Totals.empty(scatter, feature_map))
 
 
 class StreamingClassifier(ClassifierMixin, BaseEstimator):
@@ -125,7 +135,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError("classes lacks some that were learnt already. Give them all.")
         X = self._checked_X(X, reset)
         y = self._checked_y(y, declared)
-        stats = Stats(settings.scatters[0]) if reset else self._learnt.stats
+        stats = _stats_of_all_columns(X, settings.scatters[0]) if reset else self._learnt.stats
         if isinstance(weights, Real):
             weights = np.full(len(y), weights)
         stats.update(X, y, weights, missing=self.missing)
