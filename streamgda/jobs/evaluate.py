@@ -23,17 +23,42 @@ from streamgda.jobs.reading import (
     warn_of_empty_files,
 )
 from streamgda.jobs.tally import Tally, Tallying, check_confusion_fits
+from streamgda.kernels.arrays import Floats
 from streamgda.model.decision import class_index
-from streamgda.model.model import Model, classifier_of
+from streamgda.model.model import Model, solution_of
 from streamgda.sources.opening import SourceLike
+from streamgda.stats.totals import Totals
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-def _positive_class(positive: Label | None, classes: Vocabulary) -> int | None:
+def _fitted_label(totals: Totals) -> str:
+    if totals.ledger.label is None:
+        raise InputError(
+            "A label is needed, and the model doesn't record the name of one. Give a column's name "
+            "(--label) or, for data in memory, a vector."
+        )
+    return totals.ledger.label
+
+
+def _is_true_or_one(label: Label) -> bool:
+    """As text too, which is how a folder's name holds it."""
+    return label.lower() in ("true", "1") if isinstance(label, str) else bool(label == 1)
+
+
+def _default_positive(classes: Vocabulary, counts: Floats) -> int:
+    for label, number in classes.slots.items():
+        if _is_true_or_one(label):
+            return number
+    return 0 if counts[0] < counts[1] else 1
+
+
+def _positive_class(positive: Label | None, classes: Vocabulary, totals: Totals) -> int | None:
     if len(classes) == 2:
-        return 1 if positive is None else class_index(positive, classes, "positive")
+        if positive is None:
+            return _default_positive(classes, totals.moments.weights(totals.order))
+        return class_index(positive, classes, "positive")
     if positive is not None:
         raise InputError(f"positive is for two classes, but the model has {len(classes)}.")
     return None
@@ -60,7 +85,7 @@ def _evaluation(tally: Tally, classes: Vocabulary, label_type: pa.DataType) -> E
 def evaluate(
     model: Model,
     source: SourceLike,
-    label: ColumnOrVector,
+    label: ColumnOrVector | None = None,
     *,
     weights: ColumnOrVector | None = None,
     positive: Label | None = None,
@@ -76,9 +101,11 @@ def evaluate(
     Args:
         model: What to measure.
         source: The rows, as for `scan`.
-        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        label: A column's name or, for data in memory, a vector. By default the column that the
+            model was fitted on. Unlabelled rows are skipped.
         weights: Frequencies, given like the label.
-        positive: Of two classes, the one to detect. By default the second.
+        positive: Of two classes, the one to detect. By default True or 1, or else the one that
+            was rarer among the fitted rows.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         copies: For identical files in the source: "error", "skip" or "count".
         csv: Options of DuckDB's `read_csv`, for CSV files.
@@ -86,10 +113,13 @@ def evaluate(
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
     """
-    classifier = classifier_of(model)
+    solution = solution_of(model)
+    classifier = solution.classifier
     classes = classifier.decision.classes
-    event = _positive_class(positive, classes)
+    event = _positive_class(positive, classes, solution.totals)
     check_confusion_fits(len(classes))
+    if label is None:
+        label = _fitted_label(solution.totals)
     rows = open_labelled(
         source, GivenRoles(label, weights), filters=filters, copies=copies, csv=csv
     )

@@ -46,6 +46,12 @@ class Evaluation:
         return float(self.support.max() / self.support.sum())
 
     @property
+    def baseline_log_loss(self) -> float:
+        """The log loss of the best constant, which gives each class its share of these rows."""
+        shares = self.support[self.support > 0] / self.support.sum()
+        return float(shares @ np.log(1 / shares))
+
+    @property
     def precision(self) -> Floats:
         return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
 
@@ -66,6 +72,7 @@ class Evaluation:
             "baseline": self.baseline,
             "balanced_accuracy": self.balanced_accuracy,
             "log_loss": self.log_loss,
+            "baseline_log_loss": self.baseline_log_loss,
             "classes": [to_json(label) for label in self.classes],
             "unseen": [to_json(label) for label in self.unseen],
             "support": self.support.tolist(),
@@ -101,7 +108,7 @@ def headline(result: Evaluation) -> list[str]:
         f"Rows: {result.rows:,}{skipped}",
         f"Accuracy: {result.accuracy:.4f} (majority-class baseline {result.baseline:.4f})",
         f"Balanced accuracy: {result.balanced_accuracy:.4f}",
-        f"Log loss: {result.log_loss:.4f}",
+        f"Log loss: {result.log_loss:.4f} (class-share baseline {result.baseline_log_loss:.4f})",
     ]
     if result.positive is not None and result.roc_auc is not None:
         lines.append(

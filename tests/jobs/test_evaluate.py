@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from sklearn.dummy import DummyClassifier
 
 import streamgda as sg
 from tests.helpers import assert_close, blobs, table_of
@@ -21,16 +22,19 @@ def test_metrics_are_scikit_learns(classes, weighted):
         model.predict(X),
     )
     precision, recall, _, _ = metrics.precision_recall_fscore_support(y, predicted, sample_weight=w)
+    constant = DummyClassifier().fit(X, y, w).predict_proba(X)
     for found, expected in (
         (result.accuracy, metrics.accuracy_score(y, predicted, sample_weight=w)),
         (result.balanced_accuracy, metrics.balanced_accuracy_score(y, predicted, sample_weight=w)),
         (result.log_loss, metrics.log_loss(y, proba, sample_weight=w)),
         (result.confusion, metrics.confusion_matrix(y, predicted, sample_weight=w)),
         (result.baseline, np.bincount(y, w).max() / np.bincount(y, w).sum()),
+        (result.baseline_log_loss, metrics.log_loss(y, constant, sample_weight=w)),
         (result.precision, precision),
         (result.recall, recall),
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-11)
+    assert result.describe()["baseline_log_loss"] == result.baseline_log_loss
     if not weighted:
         event = (y, proba[:, 1]) if classes == 2 else (predicted == y, proba.max(axis=1))
         assert_close(
@@ -92,3 +96,30 @@ def test_a_count_of_one_is_printed_whole():
     assert printed[1].splitlines()[1].split() == ["0", "1", "1.0000", "1.0000"]
     assert printed[2].splitlines()[1].split() == ["0", "1", "0"]
     assert printed[3].splitlines()[2].split()[2] == printed[4].splitlines()[1].split()[1] == "1"
+
+
+def test_the_label_is_the_models_unless_it_has_none(file, rows):
+    model = sg.fit(file, "label")
+    assert sg.evaluate(model, file).accuracy == np.mean(model.predict(rows[0]) == rows[1])
+    with pytest.raises(sg.InputError, match="model doesn't record"):
+        sg.evaluate(sg.fit(*rows), file)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "positive"),
+    [
+        ([True, True, False], True),
+        ([1, 1, 2], 1),
+        ([1.0, 1.0, -1.0], 1.0),
+        (["true", "true", "false"], "true"),
+        (["ham", "ham", "fraud"], "fraud"),
+        (["spam", "ham", "ham"], "spam"),
+        (["b", "a"], "b"),
+    ],
+)
+def test_the_default_positive_class(fitted, positive):
+    X = np.arange(2.0 * len(fitted))[:, None]
+    model = sg.fit(X, fitted * 2)
+    result = sg.evaluate(model, X, [positive] * len(X))  # These rows' shares play no part.
+    assert result.positive == positive
+    assert "(class-share baseline 0.0000)" in repr(result)
