@@ -10,6 +10,7 @@ from streamgda.jobs.fit import fit
 from streamgda.jobs.leave_one_out import leave_one_out
 from streamgda.jobs.scan import scan
 from streamgda.jobs.score import score, score_batches
+from streamgda.jobs.scored import Scored
 from streamgda.jobs.select_features import select_features
 from streamgda.jobs.tune import Tuning, tune
 from streamgda.model.model import Model
@@ -21,6 +22,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "Model",
+    "Scored",
     "SeparationWarning",
     "Stats",
     "Tuning",

@@ -44,7 +44,9 @@ def callables():
 
 def test_every_public_name_is_listed():
     kinds = sg.Stats, sg.Model, sg.Evaluation, sg.Tuning
-    assert {*NAMES, *(name for kind in kinds for name in members(kind))} - LISTED == set()
+    names = {*NAMES, *(name for kind in kinds for name in members(kind))}
+    names |= members(sg.Scored) - members(int) | set(vars(sg.Scored()))
+    assert names - LISTED == set()
 
 
 @pytest.mark.parametrize("function", callables(), ids=lambda function: function.__qualname__)

@@ -1,17 +1,21 @@
 """Scoring a source, to Parquet or to a stream of Arrow batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import pyarrow as pa
 
+from streamgda.data.batch import Batch
 from streamgda.data.types import ColumnNames, CsvOptions, Filters
 from streamgda.engine.engine import Engine
+from streamgda.jobs.census import Census
 from streamgda.jobs.reading import warn_of_empty_files
+from streamgda.jobs.scored import Scored
 from streamgda.jobs.scorer import Scorer, Wanted
-from streamgda.model.model import Model, classifier_of
+from streamgda.model.model import Model, classifier_of, solution_of
 from streamgda.sources.opening import SourceLike, open_source
 from streamgda.sources.source import Split, closed_on_failure
 from streamgda.storage import parts
@@ -23,18 +27,47 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
-def _write_part(scorer: Scorer, folder: Location, number: int, split: Split) -> int:
-    return write_file(parts.part_of(folder, number), scorer.schema, map(scorer, split.batches()))
+_Result: TypeAlias = tuple[pa.RecordBatch, Scored]  # of one batch
 
 
-def _score_on_cluster(engine: Engine, scorer: Scorer, output: Output) -> int:
-    request = scorer.request(engine)
-    with parts.replacing_folder(output) as folder:
-        write_part = partial(_write_part, scorer, folder)
-        counts = engine.count_on_cluster("Scoring", write_part, request)
-        if not counts:  # One empty part still gives the schema.
-            write_part(0, Split(parts=(), filter=None))
-        return sum(counts)
+@dataclass(frozen=True)
+class _Scoring:
+    """Writes scores, and counts what their rows lacked."""
+
+    scorer: Scorer
+    census: Census
+
+    def _result(self, batch: Batch) -> _Result:
+        return self.scorer(batch), self.census(batch)
+
+    def _write(self, output: Output, results: Iterable[_Result]) -> Scored:
+        total = Scored()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            nonlocal total
+            for scores, counts in results:
+                total += counts
+                yield scores
+
+        write_file(output, self.scorer.schema, batches())
+        return total
+
+    def _write_part(self, folder: Location, number: int, split: Split) -> Scored:
+        return self._write(parts.part_of(folder, number), map(self._result, split.batches()))
+
+    def on_threads(self, engine: Engine, output: Output) -> Scored:
+        request = self.scorer.request(engine)
+        with closing(engine.map_batches("Scoring", self._result, request)) as results:
+            return self._write(output, results)
+
+    def on_cluster(self, engine: Engine, output: Output) -> Scored:
+        request = self.scorer.request(engine)
+        with parts.replacing_folder(output) as folder:
+            write_part = partial(self._write_part, folder)
+            counts = engine.count_on_cluster("Scoring", write_part, request)
+            if not counts:  # One empty part still gives the schema.
+                return write_part(0, Split(parts=(), filter=None))
+            return cast(Scored, sum(counts))
 
 
 def score(
@@ -52,8 +85,10 @@ def score(
     threads: int | None = None,
     client: "Client | None" = None,
     progress: bool = False,
-) -> int:
+) -> Scored:
     """Write scores to Parquet in the source's row order, and return the number of rows.
+
+    That number also tells its `incomplete_rows`, and by column the values `missing` and `unseen`.
 
     Args:
         model: What to score with.
@@ -71,18 +106,17 @@ def score(
         client: A `distributed.Client`, whose workers then write a folder of parts.
         progress: Show a bar on standard error.
     """
-    classifier = classifier_of(model)
+    solution = solution_of(model)
     wanted = Wanted.of(keep, outputs, top_k)
     output = Output(Location.of(destination), SCORES, overwrite)
     with closing(open_source(source, filters=filters, copies=copies, csv=csv)) as rows:
         warn_of_empty_files(rows)
         rows.guard(output)
         engine = Engine(rows, threads, client, progress)
-        scorer = Scorer(classifier, rows, wanted, coded=True)
-        if client is not None:
-            return _score_on_cluster(engine, scorer, output)
-        with closing(scorer.batches(engine)) as batches:
-            return write_file(output, scorer.schema, batches)
+        scorer = Scorer(solution.classifier, rows, wanted, coded=True)
+        scoring = _Scoring(scorer, Census(scorer.reader, solution.totals.categories))
+        run = scoring.on_threads if client is None else scoring.on_cluster
+        return run(engine, output)
 
 
 def score_batches(

@@ -93,6 +93,18 @@ def test_the_other_jobs_agree_with_threads(client, data, tmp_path):
         sg.score(model, folder, tmp_path, client=client)
 
 
+def test_workers_count_gaps_and_unseen_values(client, tmp_path):
+    X, y = blobs(70, 2)
+    model = sg.fit(table_of(X, y, site=["wood"] * 70), "label", categorical="auto")
+    X[::3, 1] = np.nan
+    table = table_of(X, y, site=["wood", "moor"] * 35)
+    for row in range(70):  # more files than one split takes
+        write(tmp_path / "rows" / f"{row}.parquet", table[row : row + 1])
+    scored = sg.score(model, tmp_path / "rows", tmp_path / "scores", client=client)
+    assert (scored, scored.incomplete_rows) == (70, 24)
+    assert (scored.missing, scored.unseen) == ({"x1": 24}, {"site": 35})
+
+
 def test_state_through_the_command_line(cluster, data, tmp_path):
     folder, X, y = data
     for pattern in ("0*.parquet", "*.parquet"):

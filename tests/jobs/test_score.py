@@ -1,3 +1,6 @@
+import json
+import pickle
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -136,3 +139,43 @@ print(pa.default_memory_pool().max_memory())
 """))  # fmt: skip
 
     assert peak(1_000_000) < 1.3 * peak(250_000)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_gaps_and_unseen_values_are_counted_by_column(tmp_path, threads):
+    X, y = blobs(900, 3)
+    known = {"site": ["wood", "field", None] * 300, "floor": [1, 2] * 450}
+    model = sg.fit(table_of(X, y, **known), "label", categorical=list(known))
+    X[::7, 0], X[::5, 2] = np.nan, np.nan
+    table = table_of(X, y, site=["wood", "moor", None, "fen"] * 225, floor=[1, 2, 3] * 300)
+    table = table.set_column(0, "x0", pa.array(X[:, 0], from_pandas=True))  # nulls, not NaN
+    for start in (0, 300, 600):
+        write(tmp_path / "rows" / f"{start}.parquet", table[start : start + 300])
+    frame = table.to_pandas()
+    gaps = frame[["x0", "x2"]].isna()
+    unseen = {name: (~frame[name].dropna().isin(known[name])).sum() for name in known}
+    for source in (tmp_path / "rows", frame):
+        scored = sg.score(model, source, tmp_path / "out.parquet", threads=threads)
+        assert (scored, scored.incomplete_rows) == (900, gaps.any(axis=1).sum())
+        assert list(scored.missing.items()) == list(gaps.sum()[["x2", "x0"]].items())
+        assert scored.unseen == unseen
+
+
+def test_a_vector_is_one_column_and_an_unused_level_is_no_value(tmp_path):
+    vectors = [[0.0, 1], [1, 3], [2, 0], [5, 5]]
+    model = sg.fit(pa.table({"v": vectors, "c": ["a"] * 4}), [0, 0, 0, 1], categorical="c")
+    levels = pa.DictionaryArray.from_arrays([0, 0, 0], ["a", "b"])
+    new = pa.table({"v": [None, [1.0, None], [1.0, 2.0]], "c": levels})
+    scored = sg.score(model, new, tmp_path / "out.parquet")
+    assert scored.describe() == {"rows": 3, "incomplete_rows": 2, "missing": {"v": 2}, "unseen": {}}
+
+
+def test_the_result_is_still_the_number_of_rows(model, rows, tmp_path):
+    X, _ = rows
+    X[:2, 1] = np.nan
+    scored = sg.score(model, X, tmp_path / "out.parquet")
+    assert (str(scored), f"{scored}", f"{scored:5,}") == ("600", "600", "  600")
+    assert (json.dumps(scored), scored + 1, 1 + scored, 0.5 + scored) == ("600", 601, 601, 600.5)
+    expected = "Scored(rows=600, incomplete_rows=2, missing={'x1': 2}, unseen={})"
+    assert repr(scored) == repr(pickle.loads(pickle.dumps(scored))) == expected
+    assert sum([scored, scored]).missing == {"x1": 4}
