@@ -42,6 +42,26 @@ def test_fit_show_and_score(cli, rows):
     assert pq.read_schema("out.parquet").names == ["nearest_distance", "top1_class", "top1_proba"]
 
 
+def test_score_tells_of_gaps_and_of_unseen_values(cli, rows, tmp_path):
+    X, y = rows
+    write(tmp_path / "old.parquet", table_of(X, y, **{"\x1bsite": ["wood", "fen"] * 300}))
+    X[:3, 1], X[2:4, 4] = np.nan, np.nan
+    write(tmp_path / "new.parquet", table_of(X, y, **{"\x1bsite": ["wood", "moor"] * 300}))
+    cli("fit old.parquet --label label --categorical auto -o m.gda")
+    assert cli("score m.gda old.parquet -o out.parquet").count("\n") == 1
+    assert cli("score m.gda new.parquet -o out.parquet").splitlines()[1:] == [
+        "Incomplete rows: 4 (missing x1: 3, x4: 2)",
+        "Values that fitting never saw: 300 (\\x1bsite: 300)",
+    ]
+    facts = {"incomplete_rows": 4, "missing": {"x1": 3, "x4": 2}, "unseen": {"\x1bsite": 300}}
+    assert facts.items() <= cli("score m.gda new.parquet -o out.parquet --json").items()
+
+
+def test_a_report_without_a_source_has_no_positive_class(cli):
+    result = CliRunner().invoke(streamgda, "report model.gda --positive ant -o r.html")
+    assert (result.exit_code, "SOURCE. Name one" in result.output) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -113,7 +133,7 @@ def test_evaluate_tune_select_and_export(cli, rows):
     X, y = rows
     accuracy = np.mean(sg.fit(X, y).predict(X) == y)
     assert cli("evaluate model.gda rows.parquet --label label --json")["accuracy"] == accuracy
-    assert f"Accuracy: {accuracy:.4f}" in cli("evaluate model.gda rows.parquet --label label")
+    assert f"Accuracy: {accuracy:.4f}" in cli("evaluate model.gda rows.parquet")
     tuned = cli('tune rows.parquet --label label --grid {"pooling":[0,1]} -o best.gda --json')
     assert sg.Model.load("best.gda").pooling == tuned["table"][tuned["best_index"]]["pooling"]
     assert "25 candidates in 3 folds" in cli("tune rows.parquet --label label --folds 3")

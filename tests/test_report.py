@@ -1,4 +1,5 @@
 import base64
+import html
 import re
 from xml.etree import ElementTree
 
@@ -63,7 +64,10 @@ def test_features_are_ranked_as_by_their_f():
 
 
 def test_the_command(file, tmp_path):
-    sg.fit(file, "label").save(tmp_path / "m.gda")
-    done = run("report", tmp_path / "m.gda", file, "--label", "label", "-o", tmp_path / "r.html")
+    two_classes = [("label", "!=", "cat")]
+    sg.fit(file, "label", filters=two_classes).save(tmp_path / "m.gda")
+    done = run("report", tmp_path / "m.gda", file, "--positive", "ant", "-o", tmp_path / "r.html")
     assert done.returncode == 0, done.stderr
-    assert "Accuracy" in (tmp_path / "r.html").read_text()
+    page = html.unescape((tmp_path / "r.html").read_text())
+    for fact in ("Accuracy", f"class-share baseline {np.log(3):.4f}", "positive class 'ant'"):
+        assert fact in page

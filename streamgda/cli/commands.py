@@ -16,6 +16,7 @@ from streamgda.export.parameters import JSON_FILE, to_json
 from streamgda.export.sql import SQL_FILE, to_sql
 from streamgda.jobs import merge as merging
 from streamgda.jobs.held_out import METRICS
+from streamgda.jobs.scored import remarks
 from streamgda.jobs.scorer import OUTPUTS
 from streamgda.model import stored
 from streamgda.model.model import solution_of
@@ -106,12 +107,9 @@ def score(model: str, sources: Sequence[str], output: str, as_json: bool, **opti
     """Write predictions and probabilities to Parquet."""
     location = Location.of(output)
     Output(location, SCORES).check_spares([Location.of(model)])
-    rows = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
-    _print(
-        {"rows": rows, "output": str(location)},
-        text.printable(f"Scored {rows:,} rows to {location}"),
-        as_json,
-    )
+    scored = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
+    lines = [text.printable(f"Scored {scored:,} rows to {location}"), *remarks(scored)]
+    _print({**scored.describe(), "output": str(location)}, "\n".join(lines), as_json)
 
 
 @streamgda.command()
@@ -156,9 +154,9 @@ def merge(
     _print(model.describe(), model.summary(), as_json)
 
 
-def _evaluation(model: sg.Model, sources: Sequence[str], options: o.Options) -> sg.Evaluation:
-    label = options.pop("label") or model.stats.ledger.label
-    return sg.evaluate(model, sources, label, **o.job_options(options))
+_positive = click.option(
+    "--positive", metavar="CLASS", help="Of two classes; by default True or 1, or else the rarer."
+)
 
 
 @streamgda.command()
@@ -166,12 +164,12 @@ def _evaluation(model: sg.Model, sources: Sequence[str], options: o.Options) -> 
 @o.sources
 @o.label(required=False)
 @o.weights
-@click.option("--positive", metavar="CLASS", help="Of two classes; by default the second.")
+@_positive
 @o.running
 @o.as_json
 def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) -> None:
     """Measure a model on labelled rows."""
-    result = _evaluation(sg.Model.load(model), sources, options)
+    result = sg.evaluate(sg.Model.load(model), sources, **o.job_options(options))
     _print(result.describe(), repr(result), as_json)
 
 
@@ -202,18 +200,21 @@ def tune(
 @o.model_file
 @click.argument("sources", nargs=-1, metavar="[SOURCE...]")
 @o.label(required=False)
+@_positive
 @o.output("the page")
 @o.running
 def report(
     model: str, sources: Sequence[str], output: str, overwrite: bool, **options: Any
 ) -> None:
     """Draw a model on one HTML page, with how it does on a SOURCE."""
+    if options["positive"] is not None and not sources:
+        raise click.UsageError("--positive is about how the model does on a SOURCE. Name one.")
     with o.needing("plot"):
         from streamgda.report.page import PAGE, to_html  # noqa: PLC0415
 
     page = _checked_output(output, PAGE, overwrite, files=[model], sources=sources)
     loaded = sg.Model.load(model)
-    evaluation = _evaluation(loaded, sources, options) if sources else None
+    evaluation = sg.evaluate(loaded, sources, **o.job_options(options)) if sources else None
     page.write_text(to_html(loaded, evaluation))
     click.echo(text.printable(f"Wrote {page.location}"))
 
