@@ -103,3 +103,47 @@ class Gaussians:
 def wilks_lambda(X, y):
     within = sum(np.atleast_2d(np.cov(X[y == k].T, ddof=0)) * np.sum(y == k) for k in np.unique(y))
     return np.linalg.det(within) / np.linalg.det(np.atleast_2d(np.cov(X.T, ddof=0)) * len(X))
+
+
+def em(X, y, shared, weights=None, tolerance=1e-13):
+    """Means and covariances of greatest likelihood, by plain EM as Little and Rubin give it."""
+    weights = np.ones(len(X)) if weights is None else weights
+    classes, y = np.unique(y, return_inverse=True)
+    totals = np.bincount(y, weights)
+    means = np.array([np.nanmean(X[y == k], axis=0) for k in range(len(classes))])
+    covariances = np.array([np.diag(np.nanvar(X, axis=0))] * len(classes))
+    cells, numbers = np.unique(np.column_stack([y, np.isnan(X)]), axis=0, return_inverse=True)
+    members = [np.flatnonzero(numbers == number) for number in range(len(cells))]
+    for _ in range(100_000):
+        filled, scatters = X.copy(), np.zeros_like(covariances)
+        for (k, *gaps), rows in zip(cells, members, strict=True):
+            m, o = np.flatnonzero(gaps), np.flatnonzero(np.logical_not(gaps))
+            c = covariances[k]
+            slopes = np.linalg.solve(c[np.ix_(o, o)], c[np.ix_(o, m)])
+            filled[np.ix_(rows, m)] = means[k, m] + (X[np.ix_(rows, o)] - means[k, o]) @ slopes
+            doubt = c[np.ix_(m, m)] - c[np.ix_(m, o)] @ slopes
+            scatters[k][np.ix_(m, m)] += weights[rows].sum() * doubt
+        before = np.concatenate([means.ravel(), covariances.ravel()])
+        for k in range(len(classes)):
+            means[k] = np.average(filled[y == k], axis=0, weights=weights[y == k])
+            centred = filled[y == k] - means[k]
+            scatters[k] += (centred.T * weights[y == k]) @ centred
+        covariances[:] = scatters.sum(0) / totals.sum() if shared else (scatters.T / totals).T
+        if np.abs(np.concatenate([means.ravel(), covariances.ravel()]) - before).max() < tolerance:
+            return means, covariances
+    raise AssertionError("the oracle didn't converge")
+
+
+def monotone_estimate(X):
+    """Anderson's closed form for one class, where a row that has a column has all before it."""
+    mean, covariance = np.zeros(0), np.zeros((0, 0))
+    for j in range(X.shape[1]):
+        rows = X[~np.isnan(X[:, j])]
+        design = np.column_stack([np.ones(len(rows)), rows[:, :j]])
+        fitted = np.linalg.lstsq(design, rows[:, j])[0]
+        residual = np.mean((rows[:, j] - design @ fitted) ** 2)
+        cross = covariance @ fitted[1:]
+        mean = np.append(mean, fitted[0] + fitted[1:] @ mean)
+        corner = residual + fitted[1:] @ cross
+        covariance = np.block([[covariance, cross[:, None]], [cross, corner]])
+    return mean, covariance

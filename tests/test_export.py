@@ -43,13 +43,16 @@ def test_json_holds_all_that_its_formula_needs(table, settings):
     X = np.column_stack(
         [table["x0"], table["x1"], table["vector"].to_pylist(), table["total"], table["same"]]
     )
-    scores, size = [], p["categorical"]["size"]
+    for levels in p["one_hot"].values():
+        X = np.column_stack([X, np.equal.outer(table["size"], levels)])
+    scores = []
     for k, prior in enumerate(p["priors"]):
         g, residuals = min(k, len(p["whitening"]) - 1), X - p["centre"] - p["offsets"][k]
         whitening = np.array(p["whitening"][g])
         z = residuals * whitening if whitening.ndim == 1 else residuals @ whitening.T
-        levels = np.take(
-            size["log_probabilities"][k], np.searchsorted(size["levels"], table["size"])
+        levels = sum(
+            np.take(size["log_probabilities"][k], np.searchsorted(size["levels"], table["size"]))
+            for size in p["categorical"].values()
         )
         scores.append(
             (np.log(prior) if prior else -np.inf)

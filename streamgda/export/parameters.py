@@ -5,6 +5,7 @@ import math
 
 from streamgda.data import labels
 from streamgda.model.model import Model, classifier_of
+from streamgda.stats.categories import Categories
 from streamgda.storage.outputs import OutputKind, opens_with
 from streamgda.text import Json
 
@@ -14,8 +15,13 @@ _FORMULA = (
     "z is whitening[g] times (x - centre - offsets[k]): a matrix product, or element by element if "
     "whitening[g] is a vector. g is 0 if there is one whitening, else k. score[k] = log(priors[k]) "
     "- (log_determinants[g] + sum(z**2)) / 2, plus log_probabilities[k][level] of each categorical "
-    "column. The posteriors are softmax(score)."
+    "column. The posteriors are softmax(score). x ends with a 1 or a 0 for each level of each "
+    "one_hot column."
 )
+
+
+def _levels(table: Categories) -> list[Json]:
+    return [*map(labels.to_json, table.values), *[None] * table.seen.has_null]
 
 
 def to_json(model: Model) -> str:
@@ -31,7 +37,7 @@ def to_json(model: Model) -> str:
         "kind": model.kind,
         "formula": _FORMULA,
         "classes": [labels.to_json(label) for label in decision.labels],
-        "features": list(classifier.feature_map.features),
+        "features": list(classifier.features),
         "priors": decision.priors.tolist(),
         "costs": decision.costs.to_json() if decision.costs else None,
         "means": gaussians.means.tolist(),
@@ -39,9 +45,10 @@ def to_json(model: Model) -> str:
         "offsets": gaussians.offsets.tolist(),
         "whitening": gaussians.covariance.kept_factors().tolist(),
         "log_determinants": gaussians.covariance.log_determinants.tolist(),
+        "one_hot": {table.name: _levels(table) for table in gaussians.encoded},
         "categorical": {
             table.name: {
-                "levels": [labels.to_json(level) for level in table.values],
+                "levels": _levels(table),
                 "log_probabilities": table.log_probabilities().tolist(),
             }
             for table in gaussians.categories

@@ -1,7 +1,7 @@
 """A model as one DuckDB query.
 
-Its steps name their columns by letter: k kept, c categorical, x centred features, z coordinates,
-s scores, e odds and r risks.
+Its steps name their columns by letter: k kept, c levels by number, x centred features,
+z coordinates, s scores, e odds and r risks.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from streamgda.data.types import ColumnNames
 from streamgda.errors import InputError
 from streamgda.export.sql_text import literal, name, number, select_list, total
 from streamgda.features.feature_map import FeatureMap, Input
+from streamgda.features.one_hot import Levels
 from streamgda.model.classifier import Classifier
 from streamgda.model.covariance import DiagonalCovariance
 from streamgda.model.decision import Decision
@@ -40,25 +41,53 @@ def _column(feature_map: FeatureMap, source: Input) -> str:
     return f"""CASE WHEN {column}."type" = 0 THEN {sparse} ELSE {values}[{element + 1}] END"""
 
 
+def _level_number(column: str, levels: Levels) -> str:
+    """NULL for a value that is no level."""
+    kind = levels.values.type
+    value = f"CAST({column} AS FLOAT)" if kind == pa.float32() else column
+    cases = " ".join(
+        f"WHEN {literal(key, kind)} THEN {i}" for key, i in levels.values.slots.items()
+    )
+    of_values = f"CASE {value} {cases} END" if cases else "CAST(NULL AS INTEGER)"
+    if not levels.has_null:
+        return of_values
+    is_missing = f"{column} IS NULL"
+    if pa.types.is_floating(kind):
+        is_missing += f" OR ISNAN({column})"
+    return f"CASE WHEN {is_missing} THEN {len(levels.values)} ELSE {of_values} END"
+
+
 def _inputs(classifier: Classifier, kept: Sequence[str]) -> dict[str, str]:
     feature_map = classifier.feature_map
+    gaussians = classifier.gaussians
     columns = {f"k{i}": f"t.{name(column)}" for i, column in enumerate(kept)}
-    for i, source in enumerate(feature_map.categorical_inputs):
-        columns[f"c{i}"] = _column(feature_map, source)
+    sources = {source.name: source for source in feature_map.categorical_inputs}
+    for i, table in enumerate((*gaussians.categories, *gaussians.encoded)):
+        columns[f"c{i}"] = _level_number(_column(feature_map, sources[table.name]), table.seen)
     for j, source in enumerate(feature_map.gaussian_inputs):
-        centre = number(classifier.gaussians.centre[j])
+        centre = number(gaussians.centre[j])
         columns[f"x{j}"] = f"CAST({_column(feature_map, source)} AS DOUBLE) - {centre}"
     return columns
 
 
+def _indicators(classifier: Classifier) -> dict[str, str]:
+    gaussians = classifier.gaussians
+    tests = (
+        f"c{i} = {level}"
+        for i, levels in enumerate(classifier.one_hot, start=len(gaussians.categories))
+        for level in range(len(levels))
+    )
+    return {
+        f"x{j}": f"CAST({test} AS DOUBLE) - {number(gaussians.centre[j])}"
+        for j, test in enumerate(tests, start=len(classifier.feature_map.features))
+    }
+
+
 def _level_terms(tables: Sequence[Categories], class_number: int) -> Iterator[str]:
     for i, table in enumerate(tables):
-        kind = table.levels.type
-        pairs = zip(table.levels.slots, table.log_probabilities()[class_number], strict=True)
-        cases = " ".join(f"WHEN {literal(level, kind)} THEN {number(log)}" for level, log in pairs)
-        value = f"CAST(c{i} AS FLOAT)" if kind == pa.float32() else f"c{i}"
-        if cases:
-            yield f"CASE {value} {cases} ELSE 0 END"
+        logs = ", ".join(map(number, table.log_probabilities()[class_number]))
+        if logs:
+            yield f"COALESCE([{logs}][c{i} + 1], 0)"
 
 
 def _log_joints(classifier: Classifier) -> tuple[dict[str, str], list[str]]:
@@ -105,13 +134,15 @@ def _steps(classifier: Classifier) -> list[dict[str, str]]:
     features = [f"x{j}" for j in range(len(classifier.gaussians.centre))]
     coordinates, scores = _log_joints(classifier)
     risks = {f"r{k}": risk for k, risk in enumerate(_risks(classifier.decision))}
-    return [
+    steps = [
+        _indicators(classifier),
         {"complete": f"NULLIF(0e0 * {total(features)}, 'NaN')", **coordinates},
         {f"s{k}": scores[k] for k in numbers},
         {"top": f"GREATEST({', '.join(f's{k}' for k in numbers)})"},
         {f"e{k}": f"EXP(s{k} - top)" for k in numbers},
         {"total": total([f"e{k}" for k in numbers]), **risks},
     ]
+    return [step for step in steps if step]
 
 
 def _outputs(decision: Decision) -> dict[str, str]:
@@ -125,7 +156,9 @@ def _outputs(decision: Decision) -> dict[str, str]:
 
 
 def to_sql(model: Model, table: str = "data", keep: ColumnNames | None = None) -> str:
-    """A DuckDB query for the columns of `score`, with NULL for an incomplete row.
+    """A DuckDB query for the columns of `score`, with NULL for a row that lacks a feature.
+
+    A value that fitting never saw leaves a row without its column's indicators.
 
     Args:
         model: LDA or naive Bayes.

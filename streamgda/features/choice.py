@@ -197,6 +197,10 @@ def choose_features(
     """The feature map, and the reason for each column that it leaves out."""
     choice, dropped = _settled(choice, candidates)
     found, widths = _expanded(choice, candidates)
+    if not found and choice.features is None and not choice.categorical:  # There may be only text.
+        choice, also_dropped = _settled(replace(choice, categorical=[AUTO]), candidates)
+        dropped |= also_dropped
+        found, widths = _expanded(choice, candidates)
     used = {item.column for item in found.values()}
     left_out = _left_out(choice, candidates, used) | dropped
     if not found:

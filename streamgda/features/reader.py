@@ -11,6 +11,7 @@ import pyarrow as pa
 from streamgda.data import arrow
 from streamgda.data.batch import Batch
 from streamgda.data.columns import ARRAY, Column, ColumnKey, Types, no_such_column, title_of
+from streamgda.data.labels import Encoded, encode
 from streamgda.data.numbers import as_matrix, as_numbers, is_vector, not_numeric
 from streamgda.errors import InputError, listing
 from streamgda.features.feature_map import FeatureMap, Input
@@ -186,6 +187,11 @@ class FeatureReader:
             batch.column(column) if element is None else self._vectors(batch, column)[:, element]
             for column, element in self._categorical
         ]
+
+    def levels(self, batch: Batch) -> dict[str, Encoded]:
+        """The categorical columns, by name."""
+        columns = map(encode, self.categories(batch))
+        return dict(zip(self.feature_map.categorical, columns, strict=True))
 
     def fault(self, batch: Batch, block: Block, row: int, remedy_if_missing: str) -> InputError:
         """The error for a row that holds a value out of range, or else a missing one."""

@@ -1,20 +1,42 @@
-"""One pass over a source, for a model."""
+"""A pass over a source, for a model."""
 
+from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.errors import InputError, explaining_keywords
-from streamgda.jobs.scan import scan
+from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.passes import sufficient
+from streamgda.jobs.plan import Plan
+from streamgda.jobs.scan import Scan, scatters_in
 from streamgda.model.model import Model, model_of
 from streamgda.model.settings import CostsLike, PriorsLike, Settings
 from streamgda.model.solve import solve
 from streamgda.sources.opening import SourceLike
+from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.moments import MODES
-from streamgda.stats.stats import totals_of
+from streamgda.stats.totals import Totals
 from streamgda.storage.paths import PathLike
 
 if TYPE_CHECKING:
     from distributed import Client
+
+
+def _totals(run: Scan, plan: Plan, settings: Settings) -> Totals:
+    """In one pass, unless the gaps are too scattered for that."""
+    try:
+        return run.totals(plan)
+    except TooScatteredError:
+        if run.state is not None:
+            raise
+        if not plan.source.can.repeat:
+            raise TooScatteredError(
+                "This source can be read only once: write it to Parquet, and fit that"
+            ) from None
+    by_column = replace(run, scatters=["diagonal"]).totals(plan)
+    return sufficient(by_column, settings.structure, plan, run.engine(plan))
 
 
 @explaining_keywords(hints={})
@@ -29,7 +51,7 @@ def fit(
     weights: ColumnOrVector | None = None,
     filters: Filters | None = None,
     scatter: str | None = None,
-    missing: str = "error",
+    missing: str = "use",
     copies: str = "error",
     csv: CsvOptions | None = None,
     priors: PriorsLike | None = None,
@@ -55,11 +77,11 @@ def fit(
         kind: "lda", "qda" or "nb".
         features: By default the numeric columns.
         exclude: Columns to leave out.
-        categorical: Columns whose values are counted, not taken as Gaussian.
+        categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
         weights: Frequencies, given like the label.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         scatter: See `Stats`. By default, only what this model needs is kept.
-        missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        missing: "use" fits incomplete rows too, "error" refuses them, and "drop" skips them.
         copies: For identical files in the source: "error", "skip" or "count".
         csv: Options of DuckDB's `read_csv`, for CSV files.
         priors: "uniform", a mapping, or a sequence in class order. By default, the class shares.
@@ -92,18 +114,9 @@ def fit(
         raise InputError(
             f'scatter="{scatter}" is too little for this model. Use scatter="{enough[0]}".'
         )
-    stats = scan(
-        source,
-        label,
-        features=features,
-        exclude=exclude,
-        categorical=categorical,
-        weights=weights,
-        filters=filters,
-        scatter=scatter or enough,
-        missing=missing,
+    run = Scan(
+        scatters=scatters_in(scatter or enough),
         copies=copies,
-        csv=csv,
         state=state,
         rebuild=rebuild,
         expired=expired,
@@ -112,7 +125,19 @@ def fit(
         client=client,
         progress=progress,
     )
-    totals = totals_of(stats)
+    choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
+    roles = GivenRoles(label, weights)
+    plan = Plan.open(
+        source,
+        roles,
+        choice,
+        filters=filters,
+        missing=missing,
+        copies=run.copies_at_opening,
+        csv=csv,
+    )
+    with closing(plan.source):
+        totals = _totals(run, plan, settings)
     if not totals.classes:
         unlabelled = totals.ledger.unlabelled
         incomplete = sum(totals.ledger.incomplete.values())

@@ -12,7 +12,7 @@ from streamgda.data.labels import Encoded, encode_role, to_text
 from streamgda.data.types import Label
 from streamgda.engine.reduction import Reduction
 from streamgda.errors import InputError
-from streamgda.kernels.arrays import Codes, Indices
+from streamgda.kernels.arrays import Codes, Indices, Mask
 from streamgda.stats.gather import Gather
 from streamgda.stats.totals import Totals
 
@@ -66,6 +66,9 @@ class FoldAssignment:
         hashes = _mixed(numbers * _GOLDEN_STEP + np.uint64(self._hash("")))
         fractions = hashes >> np.uint64(32)  # of 2³²
         return (fractions * np.uint64(self.count) >> np.uint64(32)).astype(np.int64)
+
+    def is_outside(self, fold: int, batch: Batch) -> Mask:
+        return self.folds(batch) != fold
 
     def dealing(self, rows: Mapping[Label, int]) -> "FoldAssignment":
         """With groups of so many rows dealt out: the largest first, each to the lightest fold."""
@@ -121,6 +124,11 @@ class GatherFolds(Reduction[FoldTotals]):
     @property
     def state_bytes(self) -> int:
         return self.gather.state_bytes * self.assignment.count
+
+    def diagonal(self) -> "GatherFolds":
+        """The same pass, keeping the least scatter."""
+        shape = replace(self.gather.shape, scatter="diagonal")
+        return replace(self, gather=replace(self.gather, shape=shape))
 
     def _has_room(self, state: FoldTotals, groups: Collection[Label]) -> bool:
         most = _FEW_GROUPS * self.assignment.count

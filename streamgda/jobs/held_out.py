@@ -13,7 +13,8 @@ from streamgda.jobs.folds import FoldAssignment, parts
 from streamgda.jobs.metrics import ratio, row_losses
 from streamgda.kernels.arrays import Floats
 from streamgda.kernels.score import LOG_PROBA
-from streamgda.model.classifier import Classifier
+from streamgda.model.classifier import Classifier, Features
+from streamgda.stats.em.completion import Structure, numeric_totals
 from streamgda.stats.gather import Gather
 from streamgda.stats.rows import Rows
 from streamgda.stats.totals import Totals
@@ -71,12 +72,15 @@ class ScoreFolds(Reduction[FoldScores]):
             truth = truths[is_here]
             # A fold's candidates share their classes and categories, which may lack some.
             first = self.candidates[fold][0]
-            features = first.read(part, self.gather.reader)
+            by_width: dict[int, Features] = {}  # Some may have indicators, and others count.
             slots = first.decision.classes.find(list(self.classes.slots))  # -1 where they lack it
             own = slots.astype(np.int32)[truth]
             state.weights[fold] += weights.sum()
             for number, candidate in enumerate(self.candidates[fold]):
-                best, log_proba = candidate.decide(features, LOG_PROBA)
+                width = len(candidate.features)
+                if width not in by_width:
+                    by_width[width] = candidate.read(part, self.gather.reader)
+                best, log_proba = candidate.decide(by_width[width], LOG_PROBA)
                 right = np.bincount(truth, weights * (best == own), len(self.classes))
                 state.right[fold, number] += right
                 state.losses[fold, number] += np.sum(row_losses(log_proba, own) * weights)
@@ -95,8 +99,8 @@ def summarise(
     """Each metric's mean and standard error over the folds, for each candidate."""
     supports = np.zeros((len(folds), len(classes)))
     for support, totals in zip(supports, folds.values(), strict=True):
-        own, slots = totals.classes.sorted()
-        support[classes.find(list(own.slots))] = totals.moments.weights(slots)
+        own, _ = totals.classes.sorted()
+        support[classes.find(list(own.slots))] = totals.weights
     weights = supports.sum(axis=1, keepdims=True)
     used = list(folds)
     if not np.allclose(scores.weights[used], weights[:, 0], rtol=1e-9, atol=0):
@@ -118,16 +122,14 @@ def summarise(
 
 
 def _counts(totals: Totals) -> list[Floats]:
-    slots = totals.order
-    return [
-        totals.moments.weights(slots),
-        *(table.take(slots).counts for table in totals.categories),
-    ]
+    return [totals.weights, *(table.take(totals.order).weights for table in totals.categories)]
 
 
 def are_of_the_same_rows(first: Totals, second: Totals | None) -> bool:
     if second is None or first.classes.slots.keys() != second.classes.slots.keys():
         return False
+    by_column = Structure(is_shared=True, is_diagonal=True)
+    first, second = (numeric_totals(totals, by_column) for totals in (first, second))
     means = first.moments.means(first.order)
     deviations = np.sqrt(first.moments.pooled_variances(first.order))
     allowed = 1e-12 * deviations + 4 * np.spacing(np.abs(means))

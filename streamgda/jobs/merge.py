@@ -7,10 +7,10 @@ from streamgda.errors import InputError
 from streamgda.model.costs import Costs
 from streamgda.model.decision import resolve_costs
 from streamgda.model.model import Model
-from streamgda.model.settings import DEFAULT_KINDS, SETTING_NAMES
-from streamgda.model.stored import settings_of
+from streamgda.model.settings import SETTING_NAMES
+from streamgda.model.stored import default_kind, settings_of
 from streamgda.stats import stored
-from streamgda.stats.stats import Stats, stats_of
+from streamgda.stats.stats import Stats, stats_of, totals_of
 from streamgda.storage.paths import Location, PathLike
 
 Keywords: TypeAlias = Mapping[str, Any]  # of `Model`, which checks them
@@ -86,5 +86,5 @@ def merge(
         total += stats_in(contents)
     for contents in map(stored.read, subtract):
         total -= stats_in(contents)
-    keywords: Keywords = {"kind": DEFAULT_KINDS[total.scatter], **_agreed(found, settings)}
+    keywords: Keywords = {"kind": default_kind(totals_of(total)), **_agreed(found, settings)}
     return Model(total, **keywords)

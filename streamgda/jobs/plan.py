@@ -21,7 +21,7 @@ from streamgda.sources.source import Sizes, Source
 from streamgda.stats.gather import Gather
 from streamgda.stats.ledger import Ledger
 from streamgda.stats.moments import Shape
-from streamgda.stats.rows import DROP_REMEDY, MISSING_RULES
+from streamgda.stats.rows import GAP_REMEDY, MISSING_RULES
 from streamgda.storage.gda.header import ScanOptions
 
 
@@ -118,7 +118,7 @@ class Plan:
         reader = reader_for(feature_map, self.source)
         if gap := self.source.known_gap(set(feature_map.features)):
             file, column = gap
-            raise InputError(f"{file}: column {column!r} has missing values. {DROP_REMEDY}")
+            raise InputError(f"{file}: column {column!r} has missing values. {GAP_REMEDY}")
         classes = self._count_classes(len(feature_map.inputs))
         shape = Shape(scatter, len(feature_map.features), classes)
         shape.check_fits_in_memory()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from streamgda import limits
@@ -19,41 +19,87 @@ from streamgda.sources.files.copies import COPIES
 from streamgda.sources.opening import SourceLike
 from streamgda.sources.records import Records
 from streamgda.sources.source import Sizes
+from streamgda.stats.ledger import Added
 from streamgda.stats.moments import MODES
 from streamgda.stats.stats import Stats, stats_of
 from streamgda.stats.totals import Totals
+from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PathLike
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-def _scatters_in(given: str | Sequence[str]) -> list[str]:
+def scatters_in(given: str | Sequence[str]) -> list[str]:
     choices = given if given and isinstance(given, list | tuple) else [given]
     for choice in choices:
         require_choice("scatter", choice, MODES)
     return list(map(str, choices))
 
 
-def _starting_totals(plan: Plan, scatter: str, held: Totals | None) -> Totals:
-    if held is None:
-        feature_map, ledger = plan.choose()
-        return Totals.empty(scatter, feature_map, ledger)
-    return replace(held, ledger=held.ledger + plan.new_columns(held.feature_map))
+@dataclass(frozen=True, kw_only=True)
+class Scan:
+    """How to run the pass that a plan describes. `scan` explains the options."""
 
+    scatters: Sequence[str]
+    copies: str
+    state: PathLike | None
+    rebuild: bool
+    expired: bool
+    overwrite: bool
+    threads: int | None
+    client: "Client | None"
+    progress: bool
 
-def _add_source(plan: Plan, engine: Engine, totals: Totals, state: StateFile | None) -> Totals:
-    gather = plan.gather(totals.feature_map, totals.scatter)
-    # A resumed scan must cut its work as before, to give the same bits.
-    recorded = totals.ledger.sizes
-    sizes = Sizes(*recorded) if recorded else fitting_sizes(engine, gather)
-    totals.ledger = replace(totals.ledger, sizes=sizes)
-    totals = engine.reduce(
-        gather, request_for(gather.reader, sizes), start=totals, checkpoint=state
-    )
-    features = len(totals.feature_map.inputs)
-    limits.check_repeats(len(totals.classes), totals.rows, features, label_title(plan.source))
-    return totals
+    def __post_init__(self) -> None:
+        require_choice("copies", self.copies, COPIES)
+        if self.state is None and (self.rebuild or self.expired):
+            raise InputError("rebuild and expired are about a state file. Name one with state=.")
+
+    @property
+    def copies_at_opening(self) -> str:
+        """A state may have counted some already, so only it can judge them."""
+        return self.copies if self.state is None else "count"
+
+    def engine(self, plan: Plan) -> Engine:
+        return Engine(plan.source, self.threads, self.client, self.progress)
+
+    def _added(self, plan: Plan, held: Totals | None, state: StateFile | None) -> Totals:
+        engine = self.engine(plan)
+        if held is None:
+            totals = Totals.empty(self.scatters[0], *plan.choose())
+        else:
+            totals = replace(held, ledger=held.ledger + plan.new_columns(held.feature_map))
+        gather = plan.gather(totals.feature_map, totals.scatter)
+        # A resumed scan must cut its work as before, to give the same bits.
+        recorded = totals.ledger.sizes
+        sizes = Sizes(*recorded) if recorded else fitting_sizes(engine, gather)
+        totals.ledger = replace(totals.ledger, sizes=sizes)
+        request = request_for(gather.reader, sizes)
+        totals = engine.reduce(gather, request, start=totals, checkpoint=state)
+        features = len(totals.feature_map.inputs)
+        limits.check_repeats(len(totals.classes), totals.rows, features, label_title(plan.source))
+        return totals
+
+    def _going_on(self, plan: Plan, output: Output) -> Totals:
+        held = None if self.rebuild else held_in(output, plan.options, self.scatters)
+        files = held.ledger.files if held else Records()
+        rows_before = held.rows if held else 0
+        resumption = Resumption(plan.source, files, expired=self.expired, copies=self.copies)
+        plan = replace(plan, source=resumption.rest)
+        state = StateFile(output, plan, resumption)
+        totals = self._added(plan, held, state)
+        state.save(totals)
+        added = Added(rows=totals.rows - rows_before, files=len(plan.source.records() or ()))
+        return replace(totals, ledger=replace(totals.ledger, added=added))
+
+    def totals(self, plan: Plan) -> Totals:
+        if self.state is not None:
+            with locked(self.state, plan.source, overwrite=self.overwrite) as output:
+                return self._going_on(plan, output)
+        totals = self._added(plan, held=None, state=None)
+        totals.ledger = plan.recorded(totals.ledger, plan.source.records())
+        return totals
 
 
 def scan(
@@ -66,7 +112,7 @@ def scan(
     weights: ColumnOrVector | None = None,
     filters: Filters | None = None,
     scatter: str | Sequence[str] = "class",
-    missing: str = "error",
+    missing: str = "use",
     copies: str = "error",
     csv: CsvOptions | None = None,
     state: PathLike | None = None,
@@ -85,11 +131,11 @@ def scan(
         features: By default the numeric columns, other than the label, the weights, partition keys
             and a saved pandas index.
         exclude: Columns to leave out.
-        categorical: Columns whose values are counted, not taken as Gaussian.
+        categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
         weights: Frequencies, given like the label.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         scatter: See `Stats`. Of several, the first is used unless `state` holds another.
-        missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        missing: "use" fits incomplete rows too, "error" refuses them, and "drop" skips them.
         copies: For identical files in the source: "error", "skip" or "count".
         csv: Options of DuckDB's `read_csv`, for CSV files.
         state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
@@ -100,37 +146,27 @@ def scan(
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
     """
-    scatters = _scatters_in(scatter)
-    require_choice("copies", copies, COPIES)
-    if state is None and (rebuild or expired):
-        raise InputError("rebuild and expired are about a state file. Name one with state=.")
+    run = Scan(
+        scatters=scatters_in(scatter),
+        copies=copies,
+        state=state,
+        rebuild=rebuild,
+        expired=expired,
+        overwrite=overwrite,
+        threads=threads,
+        client=client,
+        progress=progress,
+    )
+    choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
+    roles = GivenRoles(label, weights)
     plan = Plan.open(
         source,
-        GivenRoles(label, weights),
-        ColumnChoice.of(features=features, exclude=exclude, categorical=categorical),
+        roles,
+        choice,
         filters=filters,
         missing=missing,
-        copies=copies if state is None else "count",  # The state may have counted some already.
+        copies=run.copies_at_opening,
         csv=csv,
     )
     with closing(plan.source):
-        if state is None:
-            engine = Engine(plan.source, threads, client, progress)
-            totals = _add_source(
-                plan, engine, _starting_totals(plan, scatters[0], held=None), state=None
-            )
-            totals.ledger = plan.recorded(totals.ledger, plan.source.records())
-            return stats_of(totals)
-
-        with locked(state, plan.source, overwrite=overwrite) as output:
-            held = None if rebuild else held_in(output, plan.options, scatters)
-            files = held.ledger.files if held else Records()
-            resumption = Resumption(plan.source, files, expired=expired, copies=copies)
-            plan = replace(plan, source=resumption.rest)
-            state_file = StateFile(output, plan, resumption)
-            engine = Engine(plan.source, threads, client, progress)
-            totals = _add_source(
-                plan, engine, _starting_totals(plan, scatters[0], held), state_file
-            )
-            state_file.save(totals)
-            return stats_of(totals)
+        return stats_of(run.totals(plan))

@@ -38,7 +38,8 @@ class _Scoring:
     census: Census
 
     def _result(self, batch: Batch) -> _Result:
-        return self.scorer(batch), self.census(batch)
+        features = self.scorer.read(batch)
+        return self.scorer.columns(features), self.census(features)
 
     def _write(self, output: Output, results: Iterable[_Result]) -> Scored:
         total = Scored()
@@ -114,7 +115,7 @@ def score(
         rows.guard(output)
         engine = Engine(rows, threads, client, progress)
         scorer = Scorer(solution.classifier, rows, wanted, coded=True)
-        scoring = _Scoring(scorer, Census(scorer.reader, solution.totals.categories))
+        scoring = _Scoring(scorer, Census(solution.totals.feature_map, solution.totals.categories))
         run = scoring.on_threads if client is None else scoring.on_cluster
         return run(engine, output)
 

@@ -90,7 +90,7 @@ class Scorer:
     ) -> None:
         self._classifier = classifier
         self._decide = decide or classifier.decide
-        self.reader = reader_for(classifier.feature_map, source)
+        self._reader = reader_for(classifier.feature_map, source)
         self._classes = classifier.decision.classes.to_arrow()
         self._is_coded = coded and self._classes.type == pa.string()
         self._kept = {name: source.type_of(name) for name in wanted.keep}
@@ -147,18 +147,24 @@ class Scorer:
             yield self._labels(ranked)
             yield arrow.wrap(proba[np.arange(len(proba)), ranked])
 
+    def read(self, batch: Batch) -> Features:
+        return self._classifier.read(batch, self._reader)
+
     def __call__(self, batch: Batch) -> pa.RecordBatch:
-        computed = list(self._computed(self._classifier.read(batch, self.reader)))
-        kept = [batch.arrow_column(name, kind) for name, kind in self._kept.items()]
+        return self.columns(self.read(batch))
+
+    def columns(self, features: Features) -> pa.RecordBatch:
+        computed = list(self._computed(features))
+        kept = [features.batch.arrow_column(name, kind) for name, kind in self._kept.items()]
         return pa.RecordBatch.from_arrays(kept + computed, schema=self.schema)
 
     def request(self, engine: Engine) -> Request:
         vectors = (name for name, kind in self._kept.items() if is_vector(kind))
         written = len(self.schema) + sum(map(engine.source.width_of, vectors))
-        width = max(self.reader.values_per_row, written, len(self._classes))
-        columns = len({*self.reader.columns, *self._kept})
+        width = max(self._reader.values_per_row, written, len(self._classes))
+        columns = len({*self._reader.columns, *self._kept})
         sizes = engine.sizes(values_per_row=width, columns=columns)
-        return request_for(self.reader, sizes, also=self._kept)
+        return request_for(self._reader, sizes, also=self._kept)
 
     def batches(self, engine: Engine) -> Generator[pa.RecordBatch, None, None]:
         """The whole source's, in order."""

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from streamgda.errors import InputError, require_count
 from streamgda.kernels.arrays import Floats
+from streamgda.stats.em.completion import Structure, numeric_totals
 from streamgda.stats.stats import Stats, totals_of
 
 _TOLERANCE = 1e-8  # the least share of a column's variance that the chosen ones must leave
@@ -74,6 +75,7 @@ def select_features(stats: Stats, k: int | None = None) -> pa.Table:
     totals.require("select_features", "pooled", "class")
     if k is not None:
         require_count("k", k)
+    totals = numeric_totals(totals, Structure(is_shared=True, is_diagonal=False))
     slots = totals.order
     if len(slots) < 2:
         raise InputError("There is only one class, so no feature tells classes apart.")

@@ -11,6 +11,7 @@ from streamgda.jobs.plan import Plan
 from streamgda.jobs.resume import REBUILD, Resumption
 from streamgda.sources.source import Source, Split
 from streamgda.stats import stored
+from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.totals import Totals
 from streamgda.storage.gda.container import GDA_FILE
 from streamgda.storage.gda.header import ScanOptions
@@ -27,7 +28,9 @@ def locked(state: PathLike, source: Source, *, overwrite: bool) -> Iterator[Outp
     if not location.is_local:
         raise InputError("The state must be a local file, so that it can be locked.")
     if not source.can.resume:
-        raise InputError("state= needs Parquet files. For other data, use Stats.update and save.")
+        raise InputError(
+            "state= needs Parquet or CSV files. For other data, use Stats.update and save."
+        )
     output = Output(location, GDA_FILE, overwrite)
     source.guard(output)
     output.check()
@@ -49,8 +52,12 @@ def held_in(output: Output, options: ScanOptions, scatters: Sequence[str]) -> To
     totals = stored.read(path).totals
     if totals.ledger.options is None:
         raise InputError(f"{path} wasn't made by one scan of files. {REBUILD}.")
+    if isinstance(totals.gaps, Spent):
+        totals.gaps.refuse("go on as a state")
     before = {**asdict(totals.ledger.options), "scatter": totals.scatter}
     scatter = totals.scatter if totals.scatter in scatters else scatters[0]
+    if before["missing"] == "error":  # Then every row was complete, and any rule holds them alike.
+        before["missing"] = options.missing
     for name, value in {**asdict(options), "scatter": scatter}.items():
         if before[name] != value:
             raise InputError(

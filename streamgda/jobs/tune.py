@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,6 @@ import pyarrow as pa
 from streamgda import limits, text
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
-from streamgda.data.vocabulary import Vocabulary
 from streamgda.engine.engine import Engine
 from streamgda.engine.reduction import Both
 from streamgda.errors import InputError, explaining_keywords, require_choice, require_count
@@ -27,14 +27,17 @@ from streamgda.jobs.held_out import (
     source_changed,
     summarise,
 )
+from streamgda.jobs.passes import sufficient
 from streamgda.jobs.plan import Plan, fitting_sizes
 from streamgda.jobs.reading import request_for
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import narrowed
 from streamgda.model.model import Model, model_of
 from streamgda.model.settings import SETTING_NAMES, Settings
-from streamgda.model.solve import solve
+from streamgda.model.solve import completed_for, solve
 from streamgda.sources.opening import SourceLike
+from streamgda.stats.em.completion import Completed, Structure
+from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.gather import Gather
 from streamgda.stats.totals import Totals
 from streamgda.text import Json
@@ -101,20 +104,48 @@ def _filled(folds: Mapping[int, Totals], wanted: int) -> dict[int, Totals]:
     return filled
 
 
-def _fitted_without(
-    fold: int,
-    folds: Mapping[int, Totals],
-    gather: Gather,
-    candidates: Sequence[Settings],
-    classes: Vocabulary,
-) -> list[Classifier]:
-    others = gather.of_states(totals for number, totals in folds.items() if number != fold)
-    try:
-        return [
-            solve(others, narrowed(each, classes, others.classes)).classifier for each in candidates
-        ]
-    except InputError as error:
-        raise InputError(f"A candidate can't be fitted without fold {fold}. {error}") from error
+@dataclass(frozen=True)
+class _Folds:
+    """What the first pass gave."""
+
+    plan: Plan
+    engine: Engine
+    first_pass: GatherFolds
+    assignment: FoldAssignment
+    totals: Mapping[int, Totals]
+    whole: Totals
+
+    @classmethod
+    def gathered(cls, plan: Plan, engine: Engine, first_pass: GatherFolds) -> "_Folds":
+        gather = first_pass.gather
+        request = request_for(gather.reader, fitting_sizes(engine, gather))
+        try:
+            assignment, totals = first_pass.finish(engine.reduce(first_pass, request))
+            whole = gather.of_states(totals.values())
+        except TooScatteredError:  # Each model then takes passes of its own.
+            return cls.gathered(plan, engine, first_pass.diagonal())
+        return cls(plan, engine, first_pass, assignment, totals, whole)
+
+    def fitted_without(self, fold: int, candidates: Sequence[Settings]) -> list[Classifier]:
+        others = self.first_pass.gather.of_states(
+            totals for number, totals in self.totals.items() if number != fold
+        )
+        classes, _ = self.whole.classes.sorted()
+
+        @cache
+        def filled_for(structure: Structure) -> Completed:
+            choose = partial(self.assignment.is_outside, fold)
+            enough = sufficient(others, structure, self.plan, self.engine, choose)
+            return completed_for(enough, structure)
+
+        def fitted(settings: Settings) -> Classifier:
+            settings = narrowed(settings, classes, others.classes)
+            return solve(others, settings, filled_for(settings.structure)).classifier
+
+        try:
+            return list(map(fitted, candidates))
+        except InputError as error:
+            raise InputError(f"A candidate can't be fitted without fold {fold}. {error}") from error
 
 
 def _score_folds(
@@ -127,8 +158,7 @@ def _score_folds(
         return engine.reduce(scoring, request)
 
     # Each row's fold may have changed with the order, so the folds are gathered again, cheaply.
-    cheaply = replace(scoring.gather, shape=replace(scoring.gather.shape, scatter="diagonal"))
-    regathering = replace(first_pass, gather=cheaply, assignment=scoring.assignment)
+    regathering = replace(first_pass.diagonal(), assignment=scoring.assignment)
     scores, gathered = engine.reduce(Both(scoring, regathering), request)
     again = gathered.by_fold(scoring.assignment).totals
     if not all(are_of_the_same_rows(totals, again.get(fold)) for fold, totals in folds.items()):
@@ -151,7 +181,7 @@ def tune(
     categorical: ColumnNames | None = None,
     weights: ColumnOrVector | None = None,
     filters: Filters | None = None,
-    missing: str = "error",
+    missing: str = "use",
     copies: str = "error",
     csv: CsvOptions | None = None,
     threads: int | None = None,
@@ -171,10 +201,10 @@ def tune(
         metric: "log_loss", "accuracy" or "balanced_accuracy", to choose the best by.
         features: By default the numeric columns.
         exclude: Columns to leave out.
-        categorical: Columns whose values are counted, not taken as Gaussian.
+        categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
         weights: Frequencies, given like the label.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
-        missing: "error" refuses incomplete rows; "drop" skips and counts them.
+        missing: "use" fits incomplete rows too, "error" refuses them, and "drop" skips them.
         copies: For identical files in the source: "error", "skip" or "count".
         csv: Options of DuckDB's `read_csv`, for CSV files.
         threads: By default, all cores.
@@ -202,20 +232,19 @@ def tune(
         _check_models_fit(gather, candidates, folds)
 
         first_pass = GatherFolds(gather, FoldAssignment(folds, seed), has_groups=groups is not None)
-        request = request_for(gather.reader, fitting_sizes(engine, gather))
-        assignment, gathered = first_pass.finish(engine.reduce(first_pass, request))
-        filled = _filled(gathered, wanted=folds)
-        whole = gather.of_states(gathered.values())
+        gathered = _Folds.gathered(plan, engine, first_pass)
+        filled = _filled(gathered.totals, wanted=folds)
+        whole = gathered.whole
         whole.ledger = plan.recorded(ledger + whole.ledger, plan.source.records())
         classes, _ = whole.classes.sorted()
 
-        fitted = {
-            fold: _fitted_without(fold, filled, gather, candidates, classes) for fold in filled
-        }
-        scoring = ScoreFolds(fitted, classes, gather, assignment)
+        fitted = {fold: gathered.fitted_without(fold, candidates) for fold in filled}
+        scoring = ScoreFolds(fitted, classes, gather, gathered.assignment)
         results = summarise(_score_folds(engine, scoring, first_pass, filled), filled, classes)
+        losses = results[metric] if metric == "log_loss" else -results[metric]
+        best = int(np.argmin(losses))
+        whole = sufficient(whole, candidates[best].structure, plan, engine)
 
-    best = int(np.argmin(results[metric]) if metric == "log_loss" else np.argmax(results[metric]))
     return Tuning(
         table=pa.table({**as_columns(given), **results}),
         best=model_of(solve(whole, candidates[best])),

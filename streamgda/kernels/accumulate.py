@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgda.kernels.arrays import Codes, Floats, Indices
+from streamgda.kernels.arrays import Codes, Floats, Indices, Mask
 from streamgda.kernels.block import Block
 from streamgda.kernels.compiler import inline, kernel, routine
+from streamgda.kernels.grade_rows import MISSING, OUT_OF_RANGE, SOUND
 from streamgda.kernels.joining import add_exactly, join_count, join_mean, two_sum
 from streamgda.kernels.lookahead import dequeue, enqueue, queue_size
 from streamgda.kernels.products import (
@@ -57,6 +58,7 @@ class Members(NamedTuple):
     codes: Codes
     slots: Indices
     weights: Floats  # positive, or empty for none
+    skipped: Mask  # to be set for the rows that aren't finite
 
 
 class _Plan(NamedTuple):
@@ -94,18 +96,27 @@ def accumulate(
     slots: Indices,
     weights: Floats | None,
     threads: int = 1,
-) -> bool:
-    """Add rows. Returns False, with the state spoilt, if a value is missing or out of range."""
+) -> Mask | None:
+    """Add the rows whose values are all finite. Returns which others it met, if any.
+
+    It raises OverflowError, with the state spoilt, if a value or a weight is too large.
+    """
     if len(codes) != block.rows or (weights is not None and len(weights) != block.rows):
         raise ValueError("Each row needs one code and one weight.")
-    members = Members(codes, slots, _UNWEIGHTED if weights is None else weights)
+    skipped = np.zeros(block.rows, np.bool_)
+    members = Members(codes, slots, _UNWEIGHTED if weights is None else weights, skipped)
     plan = _plan(state.mode, block.rows, block.width, len(slots))
     threads = min(threads, block.rows * state.scatter.shape[2] // _PRODUCTS_PER_THREAD)
     if threads <= 1:
-        return _with_scratch(state, block, members, plan)
-    shares = _divided(state, members, plan, threads)
-    results = ordered_map(lambda own: _with_scratch(own[0], block, *own[1:]), shares, threads)
-    return all(list(results))
+        worst = _with_scratch(state, block, members, plan)
+    else:
+        shares = _divided(state, members, plan, threads)
+        worst = max(
+            ordered_map(lambda own: _with_scratch(own[0], block, *own[1:]), shares, threads)
+        )
+    if worst == OUT_OF_RANGE:
+        raise OverflowError("A value is too large to square.")
+    return None if worst == SOUND else skipped
 
 
 @lru_cache(maxsize=64)
@@ -148,7 +159,7 @@ def _scratch_size(plan: _Plan) -> int:
     return queue_size(plan.width) + LANES + 2 * TILE_ROWS + tile + copied_window
 
 
-def _with_scratch(state: State, block: Block, members: Members, plan: _Plan) -> bool:
+def _with_scratch(state: State, block: Block, members: Members, plan: _Plan) -> int:
     scratch = np.empty(_scratch_size(plan))
     places = np.empty(plan.window + len(members.slots) + 2, np.int32)
     return _accumulate(state, block.layout, members, plan, scratch, places)
@@ -198,23 +209,52 @@ def _sort_by_class(codes: Pointer, count: int, classes: int, ends: Pointer, orde
 
 
 @routine
-def _gather(window: _Window, first: int, count: int, known: int, tile: Tile) -> None:
-    """Copy `count` rows to a tile, while asking for later ones among the next `known`."""
+def _gather(window: _Window, first: int, count: int, known: int, tile: Tile) -> bool:
+    """Copy `count` rows to a tile, while asking for later ones among the next `known`.
+
+    Returns whether they are all finite.
+    """
     rows, step, width, _ = window
     order = window.order + first
     lead = 2 + 512 // padded(width + 1)
     whole = width & -LANES
+    total = splat(0.0, 1)
     for i in range(count):
         row = rows + order[i] * step
         target = tile.start + i * LANES
         later = rows + order[i + lead] * step if i + lead < known else tile.start
+        sums = splat(0.0, 1)
         for j in range(0, whole, LANES):
             prefetch(later + j)
-            store(target, load(row + j, 1))
+            values = load(row + j, 1)
+            store(target, values)
+            sums += values
             target = target + tile.panel_step
         if whole < width:
             prefetch(later + whole)
-            store(target, load_first(row + whole, width - whole))
+            values = load_first(row + whole, width - whole)
+            store(target, values)
+            sums += values
+        total += sums
+    return bool(np.isfinite(lane_sum(total)))
+
+
+@routine
+def _keep_finite(tile: Tile, rows: int, order: Pointer, skipped: Pointer) -> int:
+    """Move the finite rows to the start of a tile and of `order`, and count them."""
+    kept = 0
+    for i in range(rows):
+        sums = splat(0.0, 1)
+        for panel in range(tile.panels):
+            column = tile.start + panel * tile.panel_step
+            values = load(column + i * LANES, 1)
+            store(column + kept * LANES, values)
+            sums += values
+        is_finite = np.isfinite(lane_sum(sums))
+        skipped[order[i]] = not is_finite
+        order[kept] = order[i]
+        kept += is_finite
+    return kept
 
 
 @inline
@@ -267,10 +307,10 @@ def _centre_run(
 @kernel
 def _accumulate(
     state: State, layout: Layout, members: Members, plan: _Plan, scratch: Floats, places: Codes
-) -> bool:
+) -> int:
     mode = state.mode
     width = plan.width
-    codes, slots, row_weights = members
+    codes, slots, row_weights, skipped = members
     share = Share(plan.first_share, plan.shares)
     queue = pointer_at(pointer(scratch), np.int64)
     weights = aligned(pointer(scratch) + queue_size(width))
@@ -286,6 +326,7 @@ def _accumulate(
     # one, rows are fetched by class just before they are needed.
     is_cached = plan.window * width <= 2 * _CACHED_VALUES
     filled = 0  # rows of the tile
+    worst = SOUND
     for start in range(0, len(codes), plan.window):
         count = min(plan.window, len(codes) - start)
         rows, step = read_rows(layout, width, start, count, spare)
@@ -301,19 +342,27 @@ def _accumulate(
             while slot >= 0 and at < end:
                 taken = min(end - at, plan.tile_rows - 1 - filled)
                 room = Tile(tile.start + filled * LANES, tile.panel_step, tile.panels)
-                _gather(window, at, taken, 0 if is_cached else count - at, room)
+                chosen = order + at
+                is_finite = _gather(window, at, taken, 0 if is_cached else count - at, room)
+                at += taken
+                if not is_finite:
+                    worst = MISSING
+                    taken = _keep_finite(
+                        room, taken, chosen, pointer_at(pointer(skipped), np.uint8) + start
+                    )
+                    if not taken:
+                        continue
                 weight = squares = float(taken)
                 weight_low = 0.0
                 if len(row_weights):
                     own = pointer(row_weights) + start
-                    weight, weight_low, squares = _weigh(own, order + at, taken, weights, roots)
+                    weight, weight_low, squares = _weigh(own, chosen, taken, weights, roots)
                 tally = pointer(state.counts) + 4 * slot
                 held = join_count(tally, weight, weight_low, float(taken), squares)
                 run = _Run(room, taken, weights, roots, weight)
                 mean = sums_of(state.means, slot)
                 if not _centre_run(run, held, mean, scatter, mode == DIAGONAL, queue):
-                    return False
-                at += taken
+                    return OUT_OF_RANGE
                 if mode != DIAGONAL:
                     filled += taken + 1
                     if mode == CLASS or filled >= plan.tile_rows - 1:
@@ -321,4 +370,4 @@ def _accumulate(
                         filled = 0
     if filled:
         add_products(tile, filled, sums_of(state.scatter, 0), queue, share)
-    return True
+    return worst

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgda.kernels import tiles
-from streamgda.kernels.arrays import Array, address
+from streamgda.kernels.arrays import Array, Codes, address
 
 
 class Line(NamedTuple):
@@ -21,13 +21,14 @@ class Line(NamedTuple):
 class Block:
     """A (rows, width) matrix of numbers, whole or in separate columns. It copies nothing."""
 
-    __slots__ = ("layout", "owner", "rows", "width")
+    __slots__ = ("is_known_complete", "layout", "owner", "rows", "width")
 
     def __init__(self, layout: tiles.Layout, rows: int, width: int, owner: object) -> None:
         self.layout = layout
         self.rows = rows
         self.width = width
         self.owner = owner  # keeps the memory alive
+        self.is_known_complete = False  # until scoring finds no gap, which saves looking again
 
     @classmethod
     def of_matrix(cls, matrix: Array) -> "Block":
@@ -39,6 +40,13 @@ class Block:
     def of_columns(cls, lines: Sequence[Line], rows: int, owner: object) -> "Block":
         layout = np.array(lines or [Line(0, 0, 0)], np.int64)
         return cls(layout, rows, len(lines), owner)
+
+    def widened(self, lines: Sequence[Line], owner: object) -> "Block":
+        """With more columns after these."""
+        own = self.layout[np.minimum(np.arange(self.width), len(self.layout) - 1)]
+        own[:, tiles.ADDRESS] += np.arange(self.width) * own[:, tiles.COLUMN_STEP]
+        own[:, tiles.COLUMN_STEP] = 0
+        return Block.of_columns([*own.tolist(), *lines], self.rows, (self.owner, owner))
 
     def row(self, number: int) -> "Block":
         layout = self.layout.copy()
@@ -54,3 +62,9 @@ def column_lines(values: Array, elements: Sequence[int]) -> list[Line]:
     start = address(values)
     code = tiles.TYPES[values.dtype]
     return [Line(start + j * values.strides[-1], code, values.strides[0]) for j in elements]
+
+
+def indicator_lines(codes: Codes, levels: int) -> list[Line]:
+    """A column for each level: 1 in its rows, 0 in the others, and NaN where the code is -1."""
+    start = address(codes)
+    return [Line(start, tiles.INDICATOR + level, codes.strides[0]) for level in range(levels)]

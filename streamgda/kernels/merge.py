@@ -46,6 +46,8 @@ def _merge(state: State, other: State, slots: Indices, scratch: Floats) -> None:
 
         count = pointer(other.counts) + 4 * c
         weight = count[0]
+        if not weight:  # A class may have no rows here.
+            continue
         held = join_count(pointer(state.counts) + 4 * slot, weight, count[1], count[2], count[3])
         mean = sums_of(state.means, slot)
         their_mean = sums_of(other.means, c)
@@ -59,6 +61,8 @@ def _merge(state: State, other: State, slots: Indices, scratch: Floats) -> None:
                 store(tile.start + (j // LANES * tile.panel_step + filled * LANES), gap)
         if mode != DIAGONAL:
             filled += 1
-            if mode == CLASS or filled == TILE_ROWS or c == len(slots) - 1:
+            if mode == CLASS or filled == TILE_ROWS:
                 add_products(tile, filled, scatter, queue, Share(0, 1))
                 filled = 0
+    if filled:
+        add_products(tile, filled, sums_of(state.scatter, 0), queue, Share(0, 1))

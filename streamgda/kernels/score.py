@@ -94,6 +94,7 @@ def score(
     target = rows, output, address(out), row_step // 8, column_step // 8, best_address
     size = _scratch_size(form.width, form.classes)
     done = _score(form.record, block.layout, levels, target, np.empty(size))
+    block.is_known_complete = done == rows
     if done < rows:  # What incomplete rows need is laid out only once there is one.
         record, is_diagonal = form.record_for_gaps
         scratch = np.empty(size + workspace_size(form.width, is_diagonal))

@@ -21,6 +21,7 @@ from streamgda.kernels.simd import (
     Pointer,
     Typed,
     Values,
+    if_less,
     load,
     load_first,
     pointer_at,
@@ -33,6 +34,8 @@ ADDRESS, TYPE, ROW_STEP, COLUMN_STEP = range(4)  # the fields of a layout; steps
 _CODES = ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")
 TYPES = {np.dtype(code): i for i, code in enumerate(_CODES)}
 FLOAT64 = 0
+INT32 = TYPES[np.dtype(np.int32)]
+INDICATOR = len(TYPES)  # plus a level: whether an int32 is that level, or NaN if it is negative
 
 LARGEST = 1e140  # Squares of larger values, summed over many rows, could overflow.
 
@@ -103,7 +106,14 @@ def _cast_values(
 
 @routine
 def _convert(address: int, code: int, step: int, count: int, out: Pointer) -> None:
-    _cast_values(address, code, step, count, out)
+    _cast_values(address, INT32 if code >= INDICATOR else code, step, count, out)
+    if code >= INDICATOR:
+        level = float(code - INDICATOR)
+        for i in range(0, count, LANES):
+            values = load_first(out + i, count - i)
+            gap = values - level
+            is_level = if_less(gap * gap, 0.5, 1.0, 0.0)
+            store_first(out + i, if_less(values, 0.0, np.nan, is_level), count - i)
 
 
 @inline

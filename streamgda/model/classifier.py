@@ -1,5 +1,6 @@
 """The three stages together, and running rows through them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgda.data.batch import Batch
-from streamgda.data.labels import encode
+from streamgda.data.labels import Encoded
 from streamgda.errors import InputError
 from streamgda.features.feature_map import FeatureMap
+from streamgda.features.one_hot import Levels, feature_names, with_indicators
 from streamgda.features.reader import FeatureReader
 from streamgda.kernels.arrays import Codes, Floats, Indices
 from streamgda.kernels.block import Block
@@ -29,6 +31,7 @@ from streamgda.model import forms, linear
 from streamgda.model.decision import Decision
 from streamgda.model.fisher import Fisher
 from streamgda.model.gaussians import Gaussians
+from streamgda.stats.categories import one_hot_of
 
 
 class Features(NamedTuple):
@@ -37,7 +40,8 @@ class Features(NamedTuple):
     batch: Batch
     reader: FeatureReader
     block: Block
-    levels: Codes  # (categorical columns, rows) lines of the form's table
+    values: Mapping[str, Encoded]  # of the categorical columns
+    levels: Codes  # (counted columns, rows) lines of the form's table
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,15 @@ class Classifier:
     gaussians: Gaussians
     decision: Decision
     refuses_gaps: bool = False  # in predicting and transforming
+
+    @cached_property
+    def one_hot(self) -> tuple[Levels, ...]:
+        return one_hot_of(self.gaussians.encoded)
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The names of the Gaussians' features: the numbers, then the indicators."""
+        return feature_names(self.feature_map.features, self.one_hot)
 
     @cached_property
     def fisher(self) -> Fisher:
@@ -86,18 +99,23 @@ class Classifier:
             return self._distance_form
         return self._projection_form if output == COORDINATES else self._posterior_form
 
+    def _level_lines(self, columns: Mapping[str, Encoded], rows: int) -> Codes:
+        tables = self.gaussians.categories
+        levels = np.empty((len(tables), rows), np.int32)
+        first_line = 1
+        for lines, table in zip(levels, tables, strict=True):
+            numbers = table.seen.numbers_of_rows(columns[table.name])
+            lines[:] = np.where(numbers < 0, 0, numbers + first_line)
+            first_line += len(table.seen)
+        return levels
+
     def read(self, batch: Batch, reader: FeatureReader) -> Features:
         block = reader.block(batch)
-        tables = self.gaussians.categories
-        if not tables:
-            return Features(batch, reader, block, NO_LEVELS)
-        levels = np.empty((len(tables), batch.rows), np.int32)
-        first_line = 1
-        for lines, table, values in zip(levels, tables, reader.categories(batch), strict=True):
-            slots = table.levels.slots_of(encode(values), f"Column {table.name!r}")
-            lines[:] = np.where(slots < 0, 0, slots + first_line)
-            first_line += len(table.levels)
-        return Features(batch, reader, block, levels)
+        if not self.feature_map.categorical:
+            return Features(batch, reader, block, {}, NO_LEVELS)
+        columns = reader.levels(batch)
+        block = with_indicators(block, self.one_hot, columns)
+        return Features(batch, reader, block, columns, self._level_lines(columns, batch.rows))
 
     def scores(
         self,
@@ -129,10 +147,12 @@ class Classifier:
 
 
 def _fault(features: Features, row: int, *, refuses_gaps: bool) -> InputError:
-    batch, reader, block, _ = features
+    batch = features.batch
+    reader = features.reader
+    block = reader.block(batch)
     _, grade = grade_rows(block.row(row))
     if grade == OUT_OF_RANGE or (grade and refuses_gaps):
-        return reader.fault(batch, block, row, 'Fill it, or use missing="drop".')
+        return reader.fault(batch, block, row, 'Fill it, or use missing="use".')
     return InputError(
         f"{batch.origin}: row {batch.row_numbers()[row]} lies so far from the training rows that "
         "its distance overflows. Check its units."

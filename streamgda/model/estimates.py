@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from streamgda.errors import InputError
-from streamgda.kernels.arrays import Floats, Indices
+from streamgda.features.one_hot import spans
+from streamgda.kernels.arrays import Floats, Indices, Mask
 from streamgda.model.settings import Settings
 from streamgda.stats.moments import Moments
 from streamgda.stats.totals import Totals
@@ -21,10 +22,11 @@ class Estimates:
     counts: Floats  # (K,) weights
     divisors: Floats  # (K,) of each class's own scatter
     pooled_divisor: float
+    indicators: list[slice]  # the features of each one-hot column
 
     @classmethod
     def of(cls, totals: Totals, settings: Settings) -> "Estimates":
-        totals.require("this model", *settings.scatters)
+        """Of totals without gaps."""
         classes, slots = totals.classes.sorted()
         counts = totals.moments.weights(slots)
         lost = 1 if settings.unbiased else 0  # degrees of freedom, to each class's mean
@@ -36,7 +38,8 @@ class Estimates:
                 f"unbiased=True leaves no degrees of freedom: class {smallest!r} counts "
                 f"{counts.min():.3g} rows. Use unbiased=False."
             )
-        return cls(totals.moments, slots, counts, divisors, pooled_divisor)
+        indicators = spans(totals.one_hot, totals.numeric)
+        return cls(totals.moments, slots, counts, divisors, pooled_divisor, indicators)
 
     @property
     def correction(self) -> float:
@@ -63,6 +66,15 @@ class Estimates:
     @property
     def varying_features(self) -> int:
         return int(np.count_nonzero(self.pooled_variances))
+
+    @property
+    def is_indicator(self) -> Mask:
+        first = self.indicators[0].start if self.indicators else self.moments.width
+        return np.arange(self.moments.width) >= first
+
+    @property
+    def varying_numbers(self) -> int:
+        return int(np.count_nonzero(self.pooled_variances[~self.is_indicator]))
 
     @cached_property
     def borrowable_variances(self) -> Floats:

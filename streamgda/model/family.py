@@ -4,6 +4,7 @@ B_k = (1 − pooling_k)·C_k + pooling_k·C
 Σ_k = (1 − shrinkage_k)·B_k + shrinkage_k·diag(B_k)
 
 There are G *groups*: one if the covariance is shared, and else one for each class.
+Classes always share the covariance of any indicators, and the slopes of the numbers on them.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +17,7 @@ import numpy as np
 from streamgda.kernels.arrays import Floats, Indices
 from streamgda.model.estimates import Estimates
 from streamgda.model.settings import Settings
+from streamgda.stats.regression import Regression
 
 
 def diagonals(matrices: Floats) -> Floats:
@@ -88,6 +90,11 @@ class Family(ABC):
         amounts = shrinkage[:, None]
         return (1 - amounts) * variances + amounts * variances.mean(axis=1, keepdims=True)
 
+    @cached_property
+    def slack(self) -> Floats | float:
+        """What the covariances to be factorised have beyond Σ."""
+        return 0.0
+
     @abstractmethod
     def matrices(self) -> Floats:
         """(G, d, d)."""
@@ -122,6 +129,10 @@ class DenseFamily(Family):
             return pooled
         return self._shrink(pooled[None].copy(), np.array([self.amounts.pooled_shrinkage]))[0]
 
+    @cached_property
+    def _on_indicators(self) -> Regression:
+        return Regression(self._pooling_target, on=self.estimates.is_indicator)
+
     def blends(self, groups: Indices) -> Floats:
         """(groups, d, d) B."""
         estimates = self.estimates
@@ -129,7 +140,8 @@ class DenseFamily(Family):
             return estimates.pooled_covariance[None].copy()
         own = estimates.moments.matrices(estimates.slots[groups]) * self._own_scale(groups)[:, None]
         pooling = self.amounts.pooling[groups, None, None]
-        return own + pooling * self._pooling_target if pooling.any() else own
+        blends = own + pooling * self._pooling_target if pooling.any() else own
+        return self._on_indicators.with_residuals_of(blends) if estimates.indicators else blends
 
     def _shrink(self, blends: Floats, shrinkage: Floats) -> Floats:
         """In place."""
@@ -139,12 +151,34 @@ class DenseFamily(Family):
             diagonals(blends)[:] = variances
         return blends
 
-    def covariances(self, groups: Indices) -> Floats:
+    def _covariances(self, groups: Indices) -> Floats:
         """(groups, d, d) Σ."""
         blends = self.blends(groups)
         if self.amounts.borrows_spread:
             diagonals(blends)[:] += self.estimates.borrowable_variances
         return self._shrink(blends, self.amounts.shrinkage[groups])
+
+    @cached_property
+    def slack(self) -> Floats | float:
+        """Variance for the sum of each column's indicators, which is always 1 and so has none.
+
+        It spares Σ the singular rules. This much of it changes no distance and no density.
+        """
+        amounts = self.amounts
+        estimates = self.estimates
+        is_shrunk = amounts.shrinkage.any() or amounts.pooled_shrinkage or amounts.borrows_spread
+        if is_shrunk or not estimates.indicators:
+            return 0.0
+        shares = np.average(estimates.moments.means(estimates.slots), 0, estimates.counts)
+        slack = np.zeros((len(shares), len(shares)))
+        for own in estimates.indicators:
+            slack[own, own] = np.outer(shares[own], shares[own]) / (2 * np.pi)
+        return slack
+
+    def covariances(self, groups: Indices) -> Floats:
+        """(groups, d, d) Σ, with its slack."""
+        covariances = self._covariances(groups)
+        return covariances + self.slack if self.estimates.indicators else covariances
 
     def average(self) -> Floats:
         """The within-class covariance that the groups pool to."""
@@ -153,4 +187,4 @@ class DenseFamily(Family):
         return np.asarray(sum(parts))
 
     def matrices(self) -> Floats:
-        return self.covariances(self.groups)
+        return self._covariances(self.groups)

@@ -60,6 +60,18 @@ def _fade(freedom: Floats, features: int) -> Floats:
     return np.clip((_PLENTY - freedom / features) / (_PLENTY - _SCARCE), 0, 1)
 
 
+def _pooled_fade(family: Family) -> float:
+    estimates = family.estimates
+    return float(_fade(_pooled_freedom(estimates.rows), estimates.varying_features)[0])
+
+
+def _own_features(family: Family) -> int:
+    """Those whose covariance each group estimates for itself, which a class's indicators aren't."""
+    estimates = family.estimates
+    own = estimates.varying_features if family.settings.is_shared else estimates.varying_numbers
+    return max(own, 1)
+
+
 def by_threshold(family: Family) -> Amounts:
     """Automatic shrinkage if it is asked for, or if the pooled covariance can't have full rank.
 
@@ -87,10 +99,10 @@ def by_threshold(family: Family) -> Amounts:
 def _pooled_by_class(family: DenseFamily, fades: Floats) -> Amounts:
     """Each class as far as its own rows need, towards a pooled covariance that is shrunk itself."""
     estimates = family.estimates
-    features = estimates.varying_features
+    features = _own_features(family)
     sizes = estimates.sample_sizes
     pooled_shrinkage = 0.0
-    if fade := _fade(_pooled_freedom(estimates.rows), features).item():
+    if fade := _pooled_fade(family):
         pooled = estimates.pooled_covariance[None]
         best = oracle_shrinkage(pooled, _pooled_freedom(sizes), family.settings.shrink_to)
         pooled_shrinkage = fade * best.item()
@@ -125,8 +137,10 @@ def _regularisation(family: Family) -> Amounts:
     features = family.estimates.varying_features
     is_open = family.settings.shrinkage in (None, "auto")
     if isinstance(family, DenseFamily) and is_open and features > _FEW_FEATURES:
-        fades = _fade(_freedom(family, family.estimates.rows), features)
-        if fades.any():
+        fades = _fade(_freedom(family, family.estimates.rows), _own_features(family))
+        if family.settings.pooling is not None:  # Then only shrinkage can help the shared part.
+            fades = np.maximum(fades, _pooled_fade(family))
+        if fades.any() or _pooled_fade(family):
             return _gradual(family, fades)
     return by_threshold(family)
 

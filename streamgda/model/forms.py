@@ -21,7 +21,8 @@ def _marginals(gaussians: Gaussians, *, ignores_constants: bool) -> Arrays:
     units = Units(covariance.scale, inverse, gaussians.offsets * inverse)
     factors = covariance.factors * covariance.scale
     if not isinstance(covariance, DenseCovariance):
-        return form.diagonal_marginals(units, factors)
+        with np.errstate(over="ignore"):  # The kernel refuses a row that this spoils.
+            return form.diagonal_marginals(units, factors)
     precisions = factors.swapaxes(1, 2) @ factors
     if covariance.groups == 1:
         return form.shared_marginals(units, precisions[0])

@@ -13,14 +13,15 @@ from streamgda.stats.categories import Categories
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:
-    """A Gaussian for each class, times the likelihoods of any categorical values."""
+    """A Gaussian for each class, times the likelihoods of any values that are only counted."""
 
     centre: Floats  # (d,) what rows and means are measured from, so that no digits cancel
     offsets: Floats  # (K, d) the means, less the centre
     covariance: Covariance
     is_shared: bool  # whether the classes were made to share it
     constant: Mask  # (d,) columns
-    categories: tuple[Categories, ...]
+    categories: tuple[Categories, ...]  # those that are only counted
+    encoded: tuple[Categories, ...]  # those whose indicators are the last features
     # If the means were made equal beyond the first few of Fisher's coordinates:
     reduced_in: Fisher | None = None
     n_components: int | None = None

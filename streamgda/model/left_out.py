@@ -36,6 +36,7 @@ def _require_plain(solution: Solution) -> None:
         "pooling or shrinkage": is_between,
         "n_components": solution.classifier.gaussians.n_components,
         "categorical columns": totals.categories,
+        'incomplete rows, which missing="drop" skips': solution.completed.filling,
         "weights": totals.ledger.weightless or not totals.moments.is_unweighted(),
         "a singular covariance": found.filled.any() or found.separating.any(),
     }

@@ -10,7 +10,7 @@ from streamgda.data.types import Label, Matrix
 from streamgda.errors import require_count, require_type
 from streamgda.kernels import score
 from streamgda.kernels.arrays import Array, Floats
-from streamgda.model import in_memory, linear, sampling, stored, summary
+from streamgda.model import in_memory, linear, notes, sampling, stored, summary
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import class_index
 from streamgda.model.settings import CostsLike, PriorsLike, Settings
@@ -78,7 +78,7 @@ class Model:
     def _hold(self, solution: Solution) -> None:
         object.__setattr__(self, "_solution", solution)
         object.__setattr__(self, "_classifier", solution.classifier)
-        if warning := summary.warning(solution):
+        for warning in notes.warnings_of(solution):
             warnings.warn(warning, stacklevel=3)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -120,8 +120,8 @@ class Model:
 
     @property
     def features(self) -> Array:
-        """(d,) names of the Gaussian features."""
-        return np.array(self._classifier.feature_map.features, object)
+        """(d,) names of the numeric features, then of any indicators, as `column=level`."""
+        return np.array(self._classifier.features, object)
 
     @property
     def priors(self) -> Floats:

@@ -1,17 +1,19 @@
 """Drawing random rows from a classifier."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
 from streamgda.data import arrow
+from streamgda.features.one_hot import spans
 from streamgda.kernels.arrays import Array, Floats, Indices
 from streamgda.model.classifier import Classifier
 from streamgda.model.covariance import Covariance, DiagonalCovariance
 from streamgda.model.gaussians import Gaussians
 from streamgda.stats.categories import Categories
+from streamgda.stats.regression import Regression
 from streamgda.threads import ordered_map, thread_count
 
 _PART_VALUES = 1 << 16
@@ -70,24 +72,41 @@ def _gaussian_rows(gaussians: Gaussians, classes: Indices, random: Generator) ->
     return X
 
 
-def _levels(table: Categories, classes: Indices, random: Generator) -> pa.Array:
-    if not table.levels:
-        return pa.nulls(len(classes))
+def _level_numbers(table: Categories, classes: Indices, random: Generator) -> Indices:
     chances = np.exp(table.log_probabilities())
-    drawn = np.empty_like(classes)
-    for number, rows in _members(classes):
-        drawn[rows] = random.choice(len(table.levels), len(rows), p=chances[number])
-    return table.levels.to_arrow().take(arrow.wrap(drawn))
+    drawn = np.zeros_like(classes)
+    for number, rows in _members(classes) if len(table.seen) else ():
+        drawn[rows] = random.choice(len(table.seen), len(rows), p=chances[number])
+    return drawn
+
+
+def _values(table: Categories, numbers: Indices) -> pa.Array:
+    values = table.levels.to_arrow()
+    return pa.concat_arrays([values, pa.nulls(1, values.type)]).take(arrow.wrap(numbers))
+
+
+def _given_levels(classifier: Classifier, X: Floats, drawn: Mapping[str, Indices]) -> Floats:
+    """The numbers of Gaussian rows, moved as far as their indicators must be to show the levels."""
+    numeric = len(classifier.feature_map.features)
+    for levels, own in zip(classifier.one_hot, spans(classifier.one_hot, numeric), strict=True):
+        X[np.arange(len(X)), own.start + drawn[levels.column]] -= 1
+    root = classifier.gaussians.covariance.root(0)
+    slopes = Regression(root @ root.T, on=np.arange(X.shape[1]) >= numeric).slopes
+    return X[:, :numeric] - X[:, numeric:] @ slopes.T
 
 
 def sample(classifier: Classifier, n: int, random: Generator) -> tuple[Floats | pa.Table, Array]:
     feature_map = classifier.feature_map
+    gaussians = classifier.gaussians
     decision = classifier.decision
     classes = random.choice(len(decision.priors), n, p=decision.priors)
-    X = _gaussian_rows(classifier.gaussians, classes, random)
+    X = _gaussian_rows(gaussians, classes, random)
     if not feature_map.categorical:
         return feature_map.as_array(X), decision.labels[classes]
+    tables = *gaussians.categories, *gaussians.encoded
+    drawn = {table.name: _level_numbers(table, classes, random) for table in tables}
+    if classifier.one_hot:
+        X = _given_levels(classifier, X, drawn)
     columns = dict(zip(feature_map.features, map(arrow.wrap, X.T), strict=True))
-    for table in classifier.gaussians.categories:
-        columns[table.name] = _levels(table, classes, random)
+    columns |= {table.name: _values(table, drawn[table.name]) for table in tables}
     return pa.table(columns).select(feature_map.names), decision.labels[classes]

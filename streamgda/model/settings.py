@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from streamgda.data.types import Label
 from streamgda.errors import InputError, require_choice, require_count
 from streamgda.model.costs import Costs
+from streamgda.stats.em.completion import Structure
 
 CORNERS = {"lda": (1.0, 0.0), "qda": (0.0, 0.0), "nb": (0.0, 1.0)}  # pooling, shrinkage
-DEFAULT_KINDS = {"class": "lda", "pooled": "lda", "diagonal": "nb"}  # by scatter
 
 PriorsLike: TypeAlias = str | Mapping[Label, float] | Sequence[float] | ArrayLike
 CostsLike: TypeAlias = Mapping[Label, Mapping[Label, float]] | ArrayLike | Costs
@@ -71,10 +71,12 @@ class Settings:
         return (CORNERS[self.kind][1] if self.shrinkage is None else self.shrinkage) == 1
 
     @property
+    def structure(self) -> Structure:
+        return Structure(self.is_shared, self.is_diagonal)
+
+    @property
     def scatters(self) -> list[str]:
-        """The kinds of statistics that suffice, smallest first."""
-        suffices = {"diagonal": self.is_diagonal, "pooled": self.is_shared, "class": True}
-        return [scatter for scatter, is_enough in suffices.items() if is_enough]
+        return self.structure.scatters
 
 
 SETTING_NAMES = tuple(field.name for field in fields(Settings))

@@ -15,6 +15,8 @@ from streamgda.model.family import Family
 from streamgda.model.gaussians import Gaussians
 from streamgda.model.settings import Settings
 from streamgda.model.singular import Singularities
+from streamgda.stats.em.completion import Completed, Structure, completed
+from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.totals import Totals
 
 
@@ -24,6 +26,7 @@ class Solution:
 
     classifier: Classifier
     totals: Totals
+    completed: Completed  # those totals with their gaps filled, as the family takes them
     family: Family  # with the settings, and the amounts that were used
     singularities: Singularities
 
@@ -43,35 +46,47 @@ class Solution:
         was_repaired = (found.filled > 0) | found.separating.any()
         for group in np.flatnonzero(was_repaired).tolist():
             root = self.classifier.gaussians.covariance.root(group)
-            matrices[group] = root @ root.T
+            matrices[group] = root @ root.T - self.family.slack
         return np.broadcast_to(matrices, (len(self.totals.classes), *matrices.shape[1:]))
 
 
-def solve(totals: Totals, settings: Settings) -> Solution:
+def completed_for(totals: Totals, structure: Structure) -> Completed:
+    """All the settings of one structure can share it."""
+    gaps = totals.gaps
+    if isinstance(gaps, Spent) and structure != (gaps.filling.is_shared, gaps.filling.is_diagonal):
+        gaps.refuse("give another kind of model")
+    totals.require("this model", *structure.scatters)
+    return completed(totals, structure)
+
+
+def solve(totals: Totals, settings: Settings, filled: Completed | None = None) -> Solution:
     """`totals` must not change afterwards."""
-    plain = Family.of(Estimates.of(totals, settings), settings)
-    return solve_family(totals, plain.with_amounts(few_rows.choose_amounts(plain)))
+    filled = filled or completed_for(totals, settings.structure)
+    plain = Family.of(Estimates.of(filled.totals, settings), settings)
+    return solve_family(totals, filled, plain.with_amounts(few_rows.choose_amounts(plain)))
 
 
-def solve_family(totals: Totals, family: Family) -> Solution:
+def solve_family(totals: Totals, filled: Completed, family: Family) -> Solution:
     """With amounts that are chosen already."""
     settings = family.settings
-    classes, slots = totals.classes.sorted()
+    classes, slots = filled.totals.classes.sorted()
+    tables = filled.totals.categories
     decision = Decision.of(settings, classes, family.estimates.counts)
-    centre, offsets = totals.moments.centred_means(slots)
-    factored = singular.factorise(family, centre, offsets, totals.feature_map.features)
+    centre, offsets = filled.totals.moments.centred_means(slots)
+    factored = singular.factorise(family, centre, offsets, filled.totals.features)
     gaussians = Gaussians(
         centre=centre,
         offsets=factored.offsets,
         covariance=factored.covariance,
         is_shared=settings.is_shared,
         constant=factored.singularities.constant,
-        categories=tuple(table.take(slots) for table in totals.categories),
+        categories=tuple(table for table in tables if not table.is_one_hot),
+        encoded=tuple(table for table in tables if table.is_one_hot),
     )
     if settings.n_components is not None:
         gaussians = _reduced(gaussians, decision.priors, settings.n_components)
     classifier = Classifier(totals.feature_map, gaussians, decision)
-    return Solution(classifier, totals, family, factored.singularities)
+    return Solution(classifier, totals, filled, family, factored.singularities)
 
 
 def with_shared_covariance(solution: Solution) -> Classifier:
@@ -81,7 +96,7 @@ def with_shared_covariance(solution: Solution) -> Classifier:
     settings = solution.settings
     shrinkage = 1 if settings.is_diagonal else settings.shrinkage
     lda = Settings(priors=solution.classifier.decision.priors, shrinkage=shrinkage)
-    return solve(solution.totals, lda).classifier
+    return solve(solution.completed.totals, lda).classifier
 
 
 def _reduced(gaussians: Gaussians, priors: Floats, n_components: int) -> Gaussians:

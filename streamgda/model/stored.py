@@ -1,7 +1,5 @@
 """A solution as a .gda file, and back: its totals, its settings and the amounts that it used."""
 
-from dataclasses import replace
-
 import msgspec
 import numpy as np
 
@@ -9,19 +7,20 @@ from streamgda.model import few_rows
 from streamgda.model.costs import SparseCosts
 from streamgda.model.estimates import Estimates
 from streamgda.model.family import Amounts, Family
-from streamgda.model.settings import DEFAULT_KINDS, SETTING_NAMES, Settings
-from streamgda.model.solve import Solution, solve, solve_family
+from streamgda.model.settings import SETTING_NAMES, Settings
+from streamgda.model.solve import Solution, completed_for, solve, solve_family
 from streamgda.stats import stored
+from streamgda.stats.gaps.spent import Spent
+from streamgda.stats.handing_on import to_hand_on
+from streamgda.stats.totals import Totals
 from streamgda.storage.gda.container import checking, require
 from streamgda.storage.gda.header import StoredAmounts, StoredChanges, StoredSettings
 from streamgda.storage.paths import Location, PathLike
 
 
 def write(path: PathLike, solution: Solution, *, overwrite: bool, keep_paths: bool = False) -> None:
-    """A model is handed on, so by default its file doesn't show where its rows lay."""
-    totals = solution.totals
-    if not keep_paths:
-        totals = replace(totals, ledger=totals.ledger.without_paths())
+    """A model is handed on, so unless it is to serve as a state it shows no rows and no paths."""
+    totals = solution.totals if keep_paths else to_hand_on(solution.totals, solution.completed)
     settings = solution.settings
     arguments = {name: getattr(settings, name) for name in SETTING_NAMES}
     if costs := solution.classifier.decision.costs:
@@ -35,7 +34,14 @@ def write(path: PathLike, solution: Solution, *, overwrite: bool, keep_paths: bo
         is_for_few_rows=used.is_for_few_rows,
     )
     model = msgspec.convert(arguments, StoredSettings)
-    stored.write(path, totals, overwrite=overwrite, model=model, amounts=amounts)
+    stored.write(
+        path,
+        totals,
+        overwrite=overwrite,
+        model=model,
+        amounts=amounts,
+        completed=solution.completed,
+    )
 
 
 def settings_of(model: StoredSettings, classes: int) -> Settings:
@@ -57,15 +63,24 @@ def _amounts(found: StoredAmounts, family: Family) -> Amounts:
     )
 
 
+def default_kind(totals: Totals) -> str:
+    """For statistics that name no model."""
+    if totals.scatter == "diagonal":
+        return "nb"
+    return "qda" if isinstance(totals.gaps, Spent) and not totals.gaps.filling.is_shared else "lda"
+
+
 def read(path: PathLike) -> Solution:
-    totals, header = stored.read(path)
+    totals, header, filled = stored.read(path)
     if header.model is None:
-        return solve(totals, Settings(DEFAULT_KINDS[totals.scatter]))
+        return solve(totals, Settings(default_kind(totals)))
     with checking(Location.of(path)):
         settings = settings_of(header.model, len(totals.classes))
-        plain = Family.of(Estimates.of(totals, settings), settings)
+        filled = filled or completed_for(totals, settings.structure)
+        filled.totals.require("this model", *settings.scatters)
+        plain = Family.of(Estimates.of(filled.totals, settings), settings)
         if isinstance(header.amounts, StoredAmounts):
             amounts = _amounts(header.amounts, plain)
         else:
             amounts = few_rows.by_threshold(plain)
-    return solve_family(totals, plain.with_amounts(amounts))
+    return solve_family(totals, filled, plain.with_amounts(amounts))

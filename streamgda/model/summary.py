@@ -2,34 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, groupby
+from itertools import groupby
 
 import numpy as np
 
 from streamgda import text
 from streamgda.data.labels import to_json
-from streamgda.errors import SeparationWarning, listing
+from streamgda.errors import listing
 from streamgda.kernels.arrays import Floats
+from streamgda.model.notes import notes, span
 from streamgda.model.settings import CORNERS
 from streamgda.model.solve import Solution
 from streamgda.stats.ledger import Ledger
+from streamgda.storage.gda.header import Filling
 from streamgda.text import Json
 
 _NAMES = {"lda": "LDA", "qda": "QDA", "nb": "naive Bayes"}
-_ONE_ROW = (
-    "Every class has one row, so nothing shows how a class varies, and the nearest row decides. "
-    "Add rows, or choose another label if this one is an ID."
-)
+_TEXT_LEFT_OUT = "not numeric (string)"
 
 
 def one_or_each(amounts: Floats) -> float | Floats:
     return amounts.copy() if np.ptp(amounts) else float(amounts[0])
-
-
-def _span(amounts: float | Floats) -> str:
-    low = f"{np.min(amounts):.3g}"
-    high = f"{np.max(amounts):.3g}"
-    return low if low == high else f"{low} to {high}"
 
 
 def title(pooling: float | Floats, shrinkage: float | Floats) -> str:
@@ -40,73 +33,7 @@ def title(pooling: float | Floats, shrinkage: float | Floats) -> str:
     corner_pooling, corner_shrinkage = CORNERS[kind]
     if np.all(pooling == corner_pooling) and np.all(shrinkage == corner_shrinkage):
         return _NAMES[kind]
-    return f"{_NAMES[kind]} with pooling {_span(pooling)} and shrinkage {_span(shrinkage)}"
-
-
-def _has_one_row_a_class(solution: Solution) -> bool:
-    rows = solution.family.estimates.rows
-    return len(rows) > 1 and rows.max() == 1 and solution.totals.moments.width > 0
-
-
-def _separation_note(solution: Solution) -> str:
-    columns = compress(solution.totals.feature_map.features, solution.singularities.separating)
-    return (
-        f"The classes are separated perfectly by {listing(columns)}, with no spread within a "
-        "class. If that is the label leaking, exclude it."
-    )
-
-
-def warning(solution: Solution) -> Warning | None:
-    if _has_one_row_a_class(solution):
-        return UserWarning(_ONE_ROW)
-    if solution.singularities.separating.any():
-        return SeparationWarning(_separation_note(solution))
-    return None
-
-
-def _few_rows_note(solution: Solution) -> str:
-    family = solution.family
-    amounts = family.amounts
-    done = []
-    if family.settings.pooling is None and not family.settings.is_shared and amounts.pooling.any():
-        is_pooled = amounts.pooling > 0
-        names = listing(compress(solution.classifier.decision.classes.to_text(), is_pooled))
-        done.append(f"{names} are pooled by {_span(amounts.pooling[is_pooled])}")
-    if amounts.pooled_shrinkage:
-        done.append(f"the pooled covariance is shrunk by {amounts.pooled_shrinkage:.3g}")
-    if amounts.shrinkage.any():
-        done.append(f"shrinkage is automatic, at {_span(amounts.shrinkage)}")
-    return (
-        f"The rows are few for {family.estimates.varying_features:,} features, so "
-        f"{', and '.join(done)}. shrinkage=0 gives the plain maximum-likelihood model."
-    )
-
-
-def notes(solution: Solution) -> Iterator[str]:
-    """What the default rules did."""
-    features = solution.totals.feature_map.features
-    family = solution.family
-    found = solution.singularities
-    if _has_one_row_a_class(solution):
-        yield _ONE_ROW
-    elif family.amounts.is_for_few_rows:
-        yield _few_rows_note(solution)
-    if family.amounts.borrows_spread:
-        columns = listing(compress(features, family.estimates.borrowable_variances))
-        yield f"Without spread in any class, so given that of the class means: {columns}."
-    if found.constant.any():
-        yield f"Constant, so ignored: {listing(compress(features, found.constant), 50)}."
-    if found.redundant:
-        columns = listing(compress(features, found.collinear), 50)
-        yield f"Collinear, so {found.redundant} redundant direction(s) are ignored: {columns}."
-    if found.separating.any() and not _has_one_row_a_class(solution):
-        yield _separation_note(solution)
-    if found.filled.any():
-        classes = listing(compress(solution.classifier.decision.classes.to_text(), found.filled))
-        yield (
-            f"Singular classes take the pooled variance in up to {found.filled.max()} "
-            f"direction(s) in which they don't vary: {classes}."
-        )
+    return f"{_NAMES[kind]} with pooling {span(pooling)} and shrinkage {span(shrinkage)}"
 
 
 def _coordinates(solution: Solution) -> dict[str, list[float]] | None:
@@ -121,11 +48,20 @@ def _coordinates(solution: Solution) -> dict[str, list[float]] | None:
     }
 
 
+def _iterations(filling: Filling) -> dict[str, Json]:
+    return {
+        "iterations": filling.iterations,
+        "passes": filling.passes,
+        "converged": filling.has_converged,
+    }
+
+
 def describe(solution: Solution) -> dict[str, Json]:
     totals = solution.totals
     ledger = totals.ledger
     family = solution.family
     decision = solution.classifier.decision
+    filling = solution.completed.filling
     return {
         "kind": family.settings.kind,
         "pooling": np.asarray(one_or_each(family.amounts.pooling)).tolist(),
@@ -143,6 +79,9 @@ def describe(solution: Solution) -> dict[str, Json]:
         "unlabelled_rows": ledger.unlabelled,
         "weightless_rows": ledger.weightless,
         "incomplete_rows": dict(sorted(ledger.incomplete.items())),
+        "added": ledger.added._asdict() if ledger.added else None,
+        "missing": dict(filling.shares) if filling else {},
+        "em": _iterations(filling) if filling and filling.iterations else None,
         "classes": [to_json(label) for label in decision.labels],
         "counts": list(map(text.count, family.estimates.counts.tolist())),
         "priors": decision.priors.tolist(),
@@ -176,6 +115,8 @@ def left_out_lines(ledger: Ledger) -> Iterator[str]:
     """Every column, file and row that wasn't used."""
     for reason, columns in _by_reason(ledger.left_out).items():
         yield f"Left out, {reason}: {_abridged(columns)}"
+    if _TEXT_LEFT_OUT in ledger.left_out.values():
+        yield 'To use the text columns, pass categorical="auto" (--categorical auto).'
     for reason, files in _by_reason(ledger.passed_over).items():
         yield f"Passed over, {reason}: {listing(files, 20)}"
     if ledger.unlabelled:
@@ -197,12 +138,39 @@ def heading(solution: Solution) -> str:
     return f"{name[0].upper()}{name[1:]}{label}, fitted on {solution.totals.rows:,} rows{files}"
 
 
+def _added_lines(ledger: Ledger) -> Iterator[str]:
+    if ledger.added is not None:
+        rows, files = ledger.added
+        yield f"This run added {rows:,} rows from {files:,} new file(s) to the state."
+
+
+def _percent(share: float) -> str:
+    """A few gaps don't round to none, nor nearly all to all."""
+    if 0.0005 <= share <= 0.9995 or share == 1:
+        return f"{share:.1%}"
+    return "under 0.1%" if share < 0.5 else "over 99.9%"
+
+
+def _gap_lines(filling: Filling | None) -> Iterator[str]:
+    if filling is None or not filling.shares:
+        return
+    by_share = defaultdict(list)
+    for name in sorted(filling.shares, key=lambda name: -round(filling.shares[name], 3)):
+        by_share[_percent(filling.shares[name])].append(name)
+    each = "; ".join(f"{_abridged(names)} {share}" for share, names in by_share.items())
+    yield f"Missing: {each}"
+    if filling.iterations and filling.has_converged:
+        passes = f" and {filling.passes:,} passes over the source" if filling.passes > 1 else ""
+        yield f"Incomplete rows count, by EM, in {filling.iterations:,} iterations{passes}."
+
+
 def _details(solution: Solution) -> Iterator[str]:
     feature_map = solution.totals.feature_map
     if feature_map.features:
         yield f"Features ({len(feature_map.features):,}): {_abridged(feature_map.features)}"
     if counted := feature_map.categorical:
         yield f"Categorical ({len(counted):,}): {_abridged(counted)}"
+    yield from _gap_lines(solution.completed.filling)
     yield from left_out_lines(solution.totals.ledger)
     yield from notes(solution)
     if n_components := solution.classifier.gaussians.n_components:
@@ -217,7 +185,7 @@ def render(solution: Solution) -> str:
     counts = map(text.count, solution.family.estimates.counts.tolist())
     classes = zip(names, counts, decision.priors.tolist(), strict=True)
     sections = [
-        heading(solution),
+        "\n".join([heading(solution), *_added_lines(solution.totals.ledger)]),
         text.table(["class", "count", "prior"], classes),
         "\n".join(_details(solution)),
     ]

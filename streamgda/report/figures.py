@@ -11,7 +11,7 @@ from streamgda.data.labels import to_text
 from streamgda.jobs.evaluation import Evaluation
 from streamgda.jobs.metrics import ratio
 from streamgda.kernels.arrays import Floats
-from streamgda.model.model import Model, classifier_of
+from streamgda.model.model import Model, solution_of
 from streamgda.report.style import INK, PLAIN, open_frame, shortened
 
 _MOST_TICKS = 25
@@ -32,14 +32,14 @@ def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
         ax: Where to draw. It is returned.
         most: How many to show.
     """
-    classifier = classifier_of(model)
-    stats = model.stats
-    shares = stats.counts / stats.counts.sum()
-    means = stats.means - classifier.gaussians.centre
+    totals = solution_of(model).completed.totals
+    shares = totals.weights / totals.weights.sum()
+    _, means = totals.moments.centred_means(totals.order)
     between = shares @ np.square(means - shares @ means)
-    strengths = [*ratio(between, between + stats.variances())]
-    strengths += [max(_association(table.counts), 0) for table in classifier.gaussians.categories]
-    names = [*classifier.feature_map.features, *classifier.feature_map.categorical]
+    within = totals.moments.pooled_variances(totals.order)
+    strengths = [*ratio(between, between + within)[: totals.numeric]]
+    strengths += [max(_association(table.seen_counts), 0) for table in totals.categories]
+    names = [*totals.feature_map.features, *totals.feature_map.categorical]
     best = np.argsort(np.negative(strengths), kind="stable")[:most]
 
     bars = ax.barh(range(len(best)), np.take(strengths, best), height=0.7, color=INK)

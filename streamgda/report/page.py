@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from streamgda.jobs.evaluation import Evaluation, headline
 from streamgda.model import summary
 from streamgda.model.model import Model, solution_of
+from streamgda.model.notes import notes
 from streamgda.report.classes import plot_classes
 from streamgda.report.figures import plot_calibration, plot_confusion, plot_features
 from streamgda.storage.outputs import OutputKind, opens_with
@@ -67,7 +68,7 @@ def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
     solution = solution_of(model)
     heading = escape(summary.heading(solution))
     bars = min(len(solution.totals.feature_map.inputs), 15)
-    left_out = [*summary.left_out_lines(solution.totals.ledger), *summary.notes(solution)]
+    left_out = [*summary.left_out_lines(solution.totals.ledger), *notes(solution)]
     parts = [
         _HEAD,
         f"<title>{heading}</title><h1>{heading}</h1><h2>The classes</h2>",

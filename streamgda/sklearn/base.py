@@ -24,6 +24,7 @@ from streamgda.data.frames import as_batch, is_frame
 from streamgda.data.types import Matrix, Vector
 from streamgda.errors import InputError, listing
 from streamgda.features.feature_map import FeatureMap, Input
+from streamgda.jobs.fit import fit
 from streamgda.kernels.arrays import Array, Floats
 from streamgda.kernels.score import LOG_PROBA, PROBA
 from streamgda.kernels.tiles import TYPES
@@ -31,6 +32,7 @@ from streamgda.model import in_memory
 from streamgda.model.model import Model
 from streamgda.model.settings import PriorsLike, Settings
 from streamgda.sklearn.learnt import Learnt
+from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.stats import Stats, stats_of
 from streamgda.stats.totals import Totals
 
@@ -45,6 +47,19 @@ def _stats_of_all_columns(X: Matrix, scatter: str) -> Stats:
     return stats_of(Totals.empty(scatter, feature_map))
 
 
+def _by_passes(X: Matrix, y: StoredColumn, weights: Vector | None, settings: Settings) -> Stats:
+    model = fit(
+        X,
+        y,
+        settings.kind,
+        features=list(X.columns) if is_frame(X) else None,
+        weights=weights,
+        pooling=settings.pooling,
+        shrinkage=settings.shrinkage,
+    )
+    return model.stats
+
+
 class StreamingClassifier(ClassifierMixin, BaseEstimator):
     _kind: ClassVar[str]
     _learnt: Learnt
@@ -54,7 +69,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -122,8 +137,10 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         return y
 
     def _learn(
-        self, X: Matrix, y: Vector, weights: Weights, classes: Vector | None, reset: bool
+        self, X: Matrix, y: Vector, weights: Weights, classes: Vector | None, *, is_whole: bool
     ) -> Self:
+        """`is_whole` says that these rows are all that there will be."""
+        reset = not self.__sklearn_is_fitted__()
         settings = self._settings()
         declared = None if reset else self._learnt.declared
         if classes is not None:
@@ -138,12 +155,17 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         stats = _stats_of_all_columns(X, settings.scatters[0]) if reset else self._learnt.stats
         if isinstance(weights, Real):
             weights = np.full(len(y), weights)
-        stats.update(X, y, weights, missing=self.missing)
+        try:
+            stats.update(X, y, weights, missing=self.missing)
+        except TooScatteredError:
+            if not is_whole:
+                raise
+            stats = _by_passes(X, y, weights, settings)
         if reset and not stats.rows:
             raise InputError("No row counts: every weight is zero, or every label is missing.")
         if reset:
             self._is_text = isinstance(y, np.ndarray) and y.dtype.kind == "U"
-        self._learnt = Learnt(stats, settings, declared, refuses_gaps=self.missing != "drop")
+        self._learnt = Learnt(stats, settings, declared, refuses_gaps=self.missing == "error")
         return self
 
     def fit(self, X: Matrix, y: Vector, sample_weight: Weights = None) -> Self:
@@ -156,7 +178,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         """
         if self.__sklearn_is_fitted__():
             del self._learnt  # even if these rows are refused
-        self._learn(X, y, sample_weight, classes=None, reset=True)
+        self._learn(X, y, sample_weight, classes=None, is_whole=True)
         _ = self.model_  # Solved now, so that bad settings fail here.
         return self
 
@@ -171,7 +193,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
             classes: All that there will be. Without it, new ones may appear at any time.
             sample_weight: Frequencies.
         """
-        return self._learn(X, y, sample_weight, classes, reset=not self.__sklearn_is_fitted__())
+        return self._learn(X, y, sample_weight, classes, is_whole=False)
 
     @property
     def _fitted(self) -> Learnt:

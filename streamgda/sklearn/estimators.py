@@ -21,7 +21,7 @@ from streamgda.sklearn.base import StreamingClassifier, Weights
 class _Discriminant(StreamingClassifier):
     @property
     def means_(self) -> Floats:
-        return self._by_class(self._fitted.stats.means)
+        return self._by_class(self._fitted.means)
 
     @property
     def priors_(self) -> Floats:
@@ -47,8 +47,8 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         n_components: How many of Fisher's coordinates `transform` gives. It changes no prediction.
         shrink_to: "diagonal" or "identity". By default, what scikit-learn would use.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
-        missing: With "drop", fitting skips incomplete rows, and predicting integrates their
-            missing features out.
+        missing: "use" fits incomplete rows too, and "drop" skips them; predicting then integrates
+            their gaps out. "error" refuses them in both.
     """
 
     _kind = "lda"
@@ -61,7 +61,7 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         n_components: int | None = None,
         shrink_to: str | None = None,
         unbiased: bool = False,
-        missing: str = "error",
+        missing: str = "use",
     ) -> None:
         self.shrinkage = shrinkage
         self.priors = priors
@@ -154,8 +154,8 @@ class StreamingQDA(_Discriminant):
         pooling: From 0 to 1: how far each class's covariance moves towards the pooled one.
         shrink_to: "diagonal" or "identity". By default, what scikit-learn would use.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
-        missing: With "drop", fitting skips incomplete rows, and predicting integrates their
-            missing features out.
+        missing: "use" fits incomplete rows too, and "drop" skips them; predicting then integrates
+            their gaps out. "error" refuses them in both.
     """
 
     _kind = "qda"
@@ -168,7 +168,7 @@ class StreamingQDA(_Discriminant):
         pooling: float | None = None,
         shrink_to: str | None = None,
         unbiased: bool = False,
-        missing: str = "error",
+        missing: str = "use",
     ) -> None:
         self.shrinkage = shrinkage
         self.priors = priors
@@ -197,8 +197,8 @@ class StreamingNB(StreamingClassifier):
         priors: One for each class. By default, the class shares.
         pooling: From 0 to 1: how far each class's covariance moves towards the pooled one.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
-        missing: With "drop", fitting skips incomplete rows, and predicting integrates their
-            missing features out.
+        missing: "use" fits incomplete rows too, and "drop" skips them; predicting then integrates
+            their gaps out. "error" refuses them in both.
     """
 
     _kind = "nb"
@@ -209,7 +209,7 @@ class StreamingNB(StreamingClassifier):
         priors: PriorsLike | None = None,
         pooling: float | None = None,
         unbiased: bool = False,
-        missing: str = "error",
+        missing: str = "use",
     ) -> None:
         self.priors = priors
         self.pooling = pooling
@@ -227,7 +227,7 @@ class StreamingNB(StreamingClassifier):
 
     @property
     def theta_(self) -> Floats:
-        return self._by_class(self._fitted.stats.means)
+        return self._by_class(self._fitted.means)
 
     @property
     def var_(self) -> Floats:

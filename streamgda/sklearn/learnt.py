@@ -7,10 +7,10 @@ import numpy as np
 
 from streamgda.data import labels
 from streamgda.data.vocabulary import Vocabulary
-from streamgda.kernels.arrays import Array, Mask
+from streamgda.kernels.arrays import Array, Floats, Mask
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import narrowed
-from streamgda.model.model import Model, classifier_of, model_of
+from streamgda.model.model import Model, classifier_of, model_of, solution_of
 from streamgda.model.settings import Settings
 from streamgda.model.solve import solve
 from streamgda.stats.stats import Stats, totals_of
@@ -42,6 +42,12 @@ class Learnt:
             found = labels.encode(self.declared)
             settings = narrowed(settings, Vocabulary.of(found.keys, found.type), totals.classes)
         return model_of(solve(totals, settings))
+
+    @property
+    def means(self) -> Floats:
+        """As estimated, before any rule for singular covariances."""
+        filled = solution_of(self.model).completed.totals
+        return filled.moments.means(filled.order)
 
     @cached_property
     def classifier(self) -> Classifier:

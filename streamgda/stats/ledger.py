@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -59,6 +60,13 @@ def _not_held(record: FileRecord, reason: str) -> InputError:
     return InputError(f"The rows of {record.file.path} can't be subtracted: {reason}.")
 
 
+class Added(NamedTuple):
+    """What one run added to a state."""
+
+    rows: int
+    files: int
+
+
 @dataclass(frozen=True)
 class Ledger:
     label: str | None = None
@@ -74,6 +82,7 @@ class Ledger:
     has_unrecorded_rows: bool = False  # from arrays, frames or streams
     options: ScanOptions | None = None  # of the scan, if it can go on
     sizes: tuple[int, int] | None = None  # the rows of its batches and splits
+    added: Added | None = None  # by the run that has just made these, and never stored
 
     def copy(self) -> "Ledger":
         """For a user, whose changes to its mappings mustn't reach the statistics."""
@@ -164,6 +173,7 @@ class Ledger:
             incomplete=dict(Counter(self.incomplete) - Counter(other.incomplete)),
             files=files + Records.of(stays),
             removed=removed + parts + (whole_files if self.has_unrecorded_rows else Records()),
+            added=None,
         )
 
     def decayed(self, factor: float) -> "Ledger":

@@ -7,7 +7,9 @@ import numpy as np
 
 from streamgda import limits
 from streamgda.kernels import state as layout
-from streamgda.kernels.arrays import Floats, Indices
+from streamgda.kernels.accumulate import accumulate
+from streamgda.kernels.arrays import Codes, Floats, Indices, Mask
+from streamgda.kernels.block import Block
 from streamgda.kernels.merge import merge
 from streamgda.kernels.state import CLASS, DIAGONAL, POOLED, ROWS, WEIGHT, State
 
@@ -41,7 +43,7 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class Moments:
-    """Each class has a *slot*, and there may be more slots than classes.
+    """Each class has a *slot*, and there may be slots without rows.
 
     A *group* is the classes that share a scatter: all of them if it is pooled, and else each one.
     """
@@ -55,6 +57,21 @@ class Moments:
     def zeros(cls, shape: Shape) -> "Moments":
         state = layout.empty_state(MODES[shape.scatter], shape.width, shape.classes)
         return cls(shape.scatter, shape.width, state, np.zeros((len(state.scatter), shape.width)))
+
+    @classmethod
+    def of(
+        cls, scatter: str, counts: Floats, origins: Floats, means: Floats, sums: Floats
+    ) -> "Moments":
+        """From (K, d) means that are measured from origins, and each group's unpacked scatter."""
+        classes, width = means.shape
+        moments = cls.zeros(Shape(scatter, width, classes))
+        moments.state.counts[:] = counts
+        high = origins + means
+        moments.state.means[:, 0, :width] = high
+        moments.state.means[:, 1, :width] = means - (high - origins)
+        for packed, own in zip(moments.state.scatter, sums, strict=True):
+            packed[0] = moments.pack(own)
+        return moments
 
     @property
     def is_pooled(self) -> bool:
@@ -94,17 +111,44 @@ class Moments:
         return larger
 
     def select(self, features: Sequence[int], *, classes: int) -> "Moments":
-        """Some features, in a new order."""
+        """Some features, in a new order. -1 stands for a feature that was 0 in every row."""
         chosen = Moments.zeros(Shape(self.scatter, len(features), classes))
+        if not classes:
+            return chosen
+        new = np.flatnonzero(np.array(features) >= 0)
+        old = np.array(features, int)[new]
         chosen.state.counts[:] = self.state.counts[:classes]
-        chosen.state.means[..., : len(features)] = self.state.means[:classes, :, features]
-        chosen.noise[:] = self.noise[: len(chosen.noise), features]
-        entries = features if self.is_diagonal else np.ix_(features, features)
+        chosen.state.means[..., new] = self.state.means[:classes, :, old]
+        chosen.noise[:, new] = self.noise[: len(chosen.noise), old]
+        sources, targets = (old, new) if self.is_diagonal else (np.ix_(old, old), np.ix_(new, new))
+        entries = np.zeros((len(features),) * (1 if self.is_diagonal else 2))
         for part in np.ndindex(chosen.state.scatter.shape[:2]):
-            chosen.state.scatter[part] = chosen.pack(self.unpack(self.state.scatter[part])[entries])
+            entries[targets] = self.unpack(self.state.scatter[part])[sources]
+            chosen.state.scatter[part] = chosen.pack(entries)
         return chosen
 
+    def decayed(self, factor: float) -> "Moments":
+        """With every row's weight multiplied, and without the classes that this fades out."""
+        faded = self.with_room(self.room, in_use=self.room)
+        _, counts, _, scatter = faded.state
+        counts[:, : layout.WEIGHT_LOW + 1] *= factor
+        counts[:, layout.SQUARED_WEIGHTS] *= factor**2
+        scatter *= factor
+        faded.noise[:] *= factor
+        faded.clear(np.flatnonzero(counts[:, WEIGHT] <= limits.SMALLEST_WEIGHT))
+        return faded
+
     # Changes in place.
+
+    def add(
+        self, block: Block, codes: Codes, slots: Indices, weights: Floats | None, threads: int = 1
+    ) -> Mask | None:
+        """Add each finite row to the class slots[code]. See `accumulate`."""
+        if block.width != self.width:  # The kernel checks no bounds.
+            raise ValueError("The rows and the moments differ in width.")
+        return accumulate(
+            self.state, block, codes=codes, slots=slots, weights=weights, threads=threads
+        )
 
     def merge(self, other: "Moments", slots: Indices) -> None:
         """Add `other`, whose class c is class slots[c] here."""
@@ -113,12 +157,12 @@ class Moments:
             groups = self.groups(slots)
             self.noise[groups] += other.noise[: len(groups)]
 
-    def scale(self, factor: float) -> None:
-        """Multiply every row's weight."""
-        self.state.counts[:, : layout.WEIGHT_LOW + 1] *= factor
-        self.state.counts[:, layout.SQUARED_WEIGHTS] *= factor**2
-        self.state.scatter[:] *= factor
-        self.noise[:] *= factor
+    def clear(self, slots: Indices) -> None:
+        """Leave some classes without any trace of their rows."""
+        self.state.counts[slots] = self.state.means[slots] = 0
+        if not (self.is_pooled and self.state.counts.any()):
+            groups = self.groups(slots)
+            self.state.scatter[groups] = self.noise[groups] = 0
 
     # What they say.
 

@@ -1,21 +1,26 @@
 """A batch made ready for fitting: its features, and which of its rows count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from streamgda import limits
 from streamgda.data.batch import Batch
-from streamgda.data.labels import Encoded, encode, encode_label, to_text
+from streamgda.data.labels import Encoded, encode_label, to_text
 from streamgda.data.numbers import as_numbers
 from streamgda.errors import InputError
+from streamgda.features.one_hot import Levels, with_indicators
 from streamgda.features.reader import FeatureReader
-from streamgda.kernels.arrays import Floats
+from streamgda.kernels.arrays import Floats, Indices, Mask
+from streamgda.kernels.block import Block
+from streamgda.kernels.copy_rows import copy_rows
 from streamgda.kernels.grade_rows import MISSING, OUT_OF_RANGE, SOUND, grade_rows
 from streamgda.stats.categories import Categories
+from streamgda.stats.gaps.loose import LooseRows
 
-MISSING_RULES = ("error", "drop")
-DROP_REMEDY = 'Fill it, exclude the column, or skip such rows with missing="drop" (--missing drop).'
+MISSING_RULES = ("use", "error", "drop")
+GAP_REMEDY = 'Fill it, exclude the column, or pass missing="use" or "drop" (--missing).'
 
 
 def read_weights(batch: Batch) -> Floats | None:
@@ -39,12 +44,11 @@ def read_weights(batch: Batch) -> Floats | None:
 class Rows:
     """Features, labels and weights. Rows that don't count have the code -1."""
 
-    __slots__ = ("batch", "block", "incomplete", "labels", "reader", "weightless", "weights")
-
     def __init__(self, batch: Batch, reader: FeatureReader, missing: str) -> None:
         self.batch = batch
         self.reader = reader
         self.block = reader.block(batch)
+        self.worst_allowed = MISSING if missing == "use" else SOUND
         self.labels: Encoded = encode_label(batch)
         self.weights = read_weights(batch)
         self.incomplete: dict[str, int] = {}  # class: rows dropped
@@ -59,7 +63,7 @@ class Rows:
         grades, worst = grade_rows(self.block)
         if worst == SOUND:
             return
-        if worst == OUT_OF_RANGE and (fault := self.first_fault(OUT_OF_RANGE)):
+        if worst == OUT_OF_RANGE and (fault := self._first_graded(OUT_OF_RANGE)):
             raise fault
         codes = self.labels.codes
         dropped = np.bincount(codes[(grades != SOUND) & (codes >= 0)]).tolist()
@@ -67,12 +71,32 @@ class Rows:
         self.incomplete = {to_text(label): count for label, count in pairs if count}
         self.labels = self.labels.only(grades == SOUND)
 
-    def categories(self) -> Iterator[Categories]:
-        names = self.reader.feature_map.categorical
-        for name, values in zip(names, self.reader.categories(self.batch), strict=True):
-            yield Categories.count(name, encode(values), self.labels, self.weights)
+    @cached_property
+    def _levels(self) -> dict[str, Encoded]:
+        return self.reader.levels(self.batch)
 
-    def first_fault(self, grade: int = MISSING) -> InputError | None:
+    def categories(self) -> Iterator[Categories]:
+        for name, values in self._levels.items():
+            yield Categories.count(name, values, self.labels, self.weights)
+
+    def features(self, one_hot: Sequence[Levels]) -> Block:
+        """The numbers, and then some columns' indicators."""
+        return with_indicators(self.block, one_hot, self._levels)
+
+    def loose(self, features: Block, chosen: Mask, slots: Indices) -> LooseRows:
+        """A copy of some rows that count, with their classes as these slots. They are checked."""
+        values = copy_rows(features, chosen)
+        if grade_rows(Block.of_matrix(values))[1] > self.worst_allowed:
+            raise self.fault()
+        weights = np.ones(len(values)) if self.weights is None else self.weights[chosen]
+        return LooseRows(values, slots.astype(np.int32)[self.labels.codes[chosen]], weights)
+
+    def fault(self) -> InputError:
+        """The error, once adding these rows has failed."""
+        found = self._first_graded(self.worst_allowed + 1)
+        return found or InputError("The weights overflow. Rescale them.")
+
+    def _first_graded(self, grade: int) -> InputError | None:
         """The error for the first row that counts and has this grade or worse."""
         grades, worst = grade_rows(self.block)
         if worst < grade:
@@ -80,4 +104,4 @@ class Rows:
         faulty = np.flatnonzero((grades >= grade) & (self.labels.codes >= 0))
         if not faulty.size:
             return None
-        return self.reader.fault(self.batch, self.block, int(faulty[0]), DROP_REMEDY)
+        return self.reader.fault(self.batch, self.block, int(faulty[0]), GAP_REMEDY)

@@ -12,11 +12,12 @@ from streamgda.data.columns import as_names
 from streamgda.data.types import ColumnNames, ColumnOrVector, Matrix
 from streamgda.errors import InputError, require_choice, require_type
 from streamgda.features.feature_map import FeatureMap
-from streamgda.kernels.arrays import Array, Floats
+from streamgda.kernels.arrays import Array, Floats, Indices
 from streamgda.stats import stored
 from streamgda.stats.categories import Categories
+from streamgda.stats.em.completion import Structure, numeric_totals
 from streamgda.stats.ledger import Ledger
-from streamgda.stats.moments import MODES
+from streamgda.stats.moments import MODES, Moments
 from streamgda.stats.totals import Totals
 from streamgda.stats.update import updated
 from streamgda.storage.paths import PathLike
@@ -30,7 +31,7 @@ class Stats:
     Args:
         scatter: "class" serves every model, in O(K·d²) memory. "pooled" serves LDA, in
             O(d² + K·d), and "diagonal" naive Bayes, in O(K·d).
-        categorical: Columns whose values are counted, not taken as Gaussian.
+        categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
     """
 
     def __init__(self, scatter: str = "class", *, categorical: ColumnNames | None = None) -> None:
@@ -59,12 +60,18 @@ class Stats:
         self._own(self._totals)
 
     @contextmanager
-    def _reading(self, what: str | None = None, *scatters: str) -> Iterator[Totals]:
+    def _reading(self) -> Iterator[Totals]:
         """The totals, while no thread is in the middle of an update."""
         with self._lock:
-            if what:
-                self._totals.require(what, *scatters)
             yield self._totals
+
+    @contextmanager
+    def _estimating(self, what: str, structure: Structure) -> Iterator[tuple[Moments, Indices]]:
+        """Likewise the most likely moments of the numeric features, and the classes' slots."""
+        with self._lock:
+            self._totals.require(what, *structure.scatters)
+            filled = numeric_totals(self._totals, structure)
+            yield filled.moments, filled.order
 
     def __repr__(self) -> str:
         with self._reading() as totals:
@@ -87,14 +94,14 @@ class Stats:
 
     @property
     def features(self) -> Array:
-        """(d,) names of the Gaussian features."""
+        """(d,) names of the numeric features."""
         return np.array(self._totals.feature_map.features, object)
 
     @property
     def counts(self) -> Floats:
         """(K,) rows in each class, or their total weight."""
         with self._reading() as totals:
-            return totals.moments.weights(totals.order)
+            return totals.weights
 
     @property
     def rows(self) -> int:
@@ -104,9 +111,11 @@ class Stats:
 
     @property
     def means(self) -> Floats:
-        """(K, d)."""
+        """(K, d). With gaps they are those of QDA, LDA or naive Bayes, as the scatter allows."""
         with self._reading() as totals:
-            return totals.moments.means(totals.order)
+            structure = Structure(self.scatter == "pooled", self.scatter == "diagonal")
+            filled = numeric_totals(totals, structure)
+            return filled.moments.means(filled.order)
 
     @property
     def categories(self) -> tuple[Categories, ...]:
@@ -121,25 +130,29 @@ class Stats:
 
     def variances(self) -> Floats:
         """(d,) pooled within-class variances, by maximum likelihood."""
-        with self._reading("the variances") as totals:
-            return totals.moments.pooled_variances(totals.order)
+        structure = Structure(is_shared=True, is_diagonal=self.scatter == "diagonal")
+        with self._estimating("the variances", structure) as (moments, slots):
+            return moments.pooled_variances(slots)
 
     def covariance(self) -> Floats:
         """(d, d) pooled within-class covariance, by maximum likelihood."""
-        with self._reading("the pooled covariance", "pooled", "class") as totals:
-            return totals.moments.pooled_covariance(totals.order)
+        structure = Structure(is_shared=True, is_diagonal=False)
+        with self._estimating("the pooled covariance", structure) as (moments, slots):
+            return moments.pooled_covariance(slots)
 
     def class_covariances(self) -> Floats:
         """(K, d, d), by maximum likelihood."""
-        with self._reading("each class's covariance", "class") as totals:
-            matrices = totals.moments.matrices(totals.order)
+        structure = Structure(is_shared=False, is_diagonal=False)
+        with self._estimating("each class's covariance", structure) as (moments, slots):
+            matrices = moments.matrices(slots)
             matrices /= self.counts[:, None, None]
             return matrices
 
     def class_variances(self) -> Floats:
         """(K, d), by maximum likelihood."""
-        with self._reading("each class's variances", "diagonal", "class") as totals:
-            return totals.moments.squares(totals.order) / self.counts[:, None]
+        structure = Structure(is_shared=False, is_diagonal=self.scatter != "class")
+        with self._estimating("each class's variances", structure) as (moments, slots):
+            return moments.squares(slots) / self.counts[:, None]
 
     # Algebra.
 
@@ -149,7 +162,7 @@ class Stats:
         y: ColumnOrVector,
         weights: ColumnOrVector | None = None,
         *,
-        missing: str = "error",
+        missing: str = "use",
         threads: int | None = None,
     ) -> Self:
         """Add rows in place, all of them or none.
@@ -158,7 +171,7 @@ class Stats:
             X: An array, whose columns are matched by position, or a frame or Arrow table.
             y: The labels, or the name of their column. Unlabelled rows are skipped and counted.
             weights: Frequencies, given like `y`.
-            missing: "error" refuses incomplete rows; "drop" skips and counts them.
+            missing: "use" fits incomplete rows too, "error" refuses them, and "drop" skips them.
             threads: By default, all cores.
         """
         with self._lock:

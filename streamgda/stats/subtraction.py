@@ -1,14 +1,22 @@
 """Taking rows back out of moments, keeping account of what cancellation costs."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from streamgda.errors import InputError
-from streamgda.kernels.arrays import Floats, Indices, Mask
+from streamgda.kernels.arrays import Floats, Indices
 from streamgda.stats.moments import Moments
 
-_ACCURACY = 4e-14  # of a scatter's entries, relative to its diagonal
+ACCURACY = 4e-14  # of a scatter's entries, relative to its diagonal
+
+
+class Names(NamedTuple):
+    """For messages."""
+
+    classes: Sequence[str]  # by slot
+    features: Sequence[str]
 
 
 def not_contained(symptom: str) -> InputError:
@@ -24,7 +32,7 @@ def remaining(before: Floats, taken: Floats) -> Floats:
     return np.where(np.abs(left) <= 1e-13 * before, 0.0, left)
 
 
-def _check_variances(squares: Floats, noise: Floats, features: Sequence[str]) -> None:
+def check_variances(squares: Floats, noise: Floats, features: Sequence[str]) -> None:
     if (negative := np.flatnonzero(squares < -noise)).size:
         raise not_contained(f"a negative variance in {features[negative[0]]!r}")
 
@@ -39,15 +47,17 @@ def _check_eigenvalues(scatter: Floats, noise: Floats) -> None:
         raise not_contained("a covariance with a negative eigenvalue")
 
 
-def subtract(
-    whole: Moments,
-    part: Moments,
-    slots: Indices,
-    *,
-    classes: Sequence[str],
-    features: Sequence[str],
-) -> Mask:
-    """Take `part`, whose class c is class slots[c], from `whole`. Returns which classes remain."""
+def subtract(whole: Moments, part: Moments, slots: Indices, names: Names) -> None:
+    """Take `part`, whose class c is class slots[c], from `whole`."""
+    present = np.flatnonzero(part.weights(np.arange(len(slots))))
+    if len(present) == len(slots):
+        _subtract(whole, part, slots, names)
+    elif len(present):
+        _subtract(whole, part.take(present), slots[present], names)
+
+
+def _subtract(whole: Moments, part: Moments, slots: Indices, names: Names) -> None:
+    classes, features = names
     width = whole.width
     count = len(slots)
     _, counts, means, scatters = whole.state
@@ -66,14 +76,14 @@ def subtract(
         [squares] = whole.squares(np.array([group]))
         # An error in the gap is magnified as the rows that are left grow few.
         magnified = np.sqrt(leverage[members].max(initial=1.0))
-        whole.noise[group] += part.noise[source] + _ACCURACY * magnified * squares
+        whole.noise[group] += part.noise[source] + ACCURACY * magnified * squares
         scatter = whole.unpack((scatters[group] - part.state.scatter[source]).sum(axis=0))
         if whole.is_diagonal:
             scatter -= (rows**2).sum(axis=0)
-            _check_variances(scatter, whole.noise[group], features)
+            check_variances(scatter, whole.noise[group], features)
         else:
             scatter -= rows.T @ rows
-            _check_variances(np.diag(scatter), whole.noise[group], features)
+            check_variances(np.diag(scatter), whole.noise[group], features)
             _check_eigenvalues(scatter, whole.noise[group])
         scatters[group, 0] = whole.pack(scatter)
         scatters[group, 1] = 0.0
@@ -84,4 +94,4 @@ def subtract(
     means[slots, 1, :width] = step - ((start + step) - start)
     rows, squares = (counts[slots, 2:] - part.state.counts[:count, 2:]).T
     counts[slots] = np.column_stack([left, np.zeros(count), np.maximum(rows, 1), squares])
-    return counts[: len(classes), 0] > 0
+    whole.clear(slots[left == 0])

@@ -10,6 +10,7 @@ from streamgda.engine.sizes import SMALLEST_SPLIT_VALUES, sizes_in_memory
 from streamgda.errors import require_choice
 from streamgda.features.choice import Candidates, ColumnChoice, choose_features
 from streamgda.features.reader import FeatureReader
+from streamgda.kernels.grade_rows import SOUND, grade_rows
 from streamgda.sources.memory import MemorySource
 from streamgda.sources.source import Request
 from streamgda.stats.gather import Gather
@@ -23,7 +24,9 @@ def _with_columns_of(source: MemorySource, undecided: Totals) -> Totals:
     """The first rows decide the features."""
     choice = ColumnChoice(categorical=undecided.feature_map.categorical)
     feature_map, left_out = choose_features(choice, Candidates.of(source))
-    return Totals.empty(undecided.scatter, feature_map, Ledger(left_out=left_out))
+    return Totals.empty(
+        undecided.scatter, feature_map, Ledger(label=source.roles.label, left_out=left_out)
+    )
 
 
 def _gathered(
@@ -40,13 +43,22 @@ def _gathered(
     return Engine(source, threads).reduce(gather, Request(reader.columns, gather.enlarged(sizes)))
 
 
+def _add_few(totals: Totals, rows: Rows) -> None:
+    if grade_rows(rows.block)[1] == SOUND:
+        totals.add_rows(rows)
+    else:  # They may be refused half way.
+        alone = Totals.empty(totals.scatter, totals.feature_map)
+        alone.add_rows(rows)
+        totals.merge(alone)
+
+
 def updated(
     totals: Totals,
     X: Matrix,
     y: ColumnOrVector,
     weights: ColumnOrVector | None = None,
     *,
-    missing: str = "error",
+    missing: str = "use",
     threads: int | None = None,
 ) -> Totals:
     """`totals` itself, changed in place, unless these are its first rows."""
@@ -63,10 +75,7 @@ def updated(
         source = MemorySource.of(batch, roles.names(), schema_of(X))
         totals.merge(_gathered(source, reader, totals.scatter, missing, threads))
     else:
-        rows = Rows(batch, reader, missing)
-        if fault := rows.first_fault():
-            raise fault
-        totals.add_rows(rows)
+        _add_few(totals, Rows(batch, reader, missing))
     if not totals.ledger.has_unrecorded_rows:
         totals.ledger += Ledger(has_unrecorded_rows=True)
     return totals

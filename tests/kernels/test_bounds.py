@@ -12,7 +12,7 @@ from numba.extending import is_jitted
 import streamgda as sg
 from tests.helpers import KINDS, blobs, table_of
 
-WORKING_MEMORY = {"scratch", "places", "table", "grades", "best"}
+WORKING_MEMORY = {"scratch", "places", "table", "grades", "best", "sums"}
 GUARD, GUARD_BYTES = 0xA5, 1 << 12
 
 
@@ -25,7 +25,9 @@ def guarded(kernel, calls):
         for i in (i for i, name in enumerate(names) if name in WORKING_MEMORY):
             given, start = arguments[i], GUARD_BYTES + next(shifts)
             memory = np.full(start + given.nbytes + GUARD_BYTES, GUARD, np.uint8)
-            arguments[i] = memory[start : start + given.nbytes].view(given.dtype)
+            arguments[i] = (
+                memory[start : start + given.nbytes].view(given.dtype).reshape(given.shape)
+            )
             arguments[i][:] = given
             stand_ins.append((given, arguments[i], memory[:start], memory[-GUARD_BYTES:]))
         assert stand_ins, f"{kernel.__name__} has no memory that this test knows of"
@@ -68,8 +70,12 @@ def test_no_kernel_writes_outside_its_memory(calls, width):
                 model.predict_proba(data, out=memory[1:-1])
                 model.predict(data), model.mahalanobis(data), model.log_density(data)
             assert (memory[[0, -1]] == 7).all()
-        table = table_of(X, y, level=np.arange(rows) % 300)
-        sg.fit(table, "label", kind, categorical=["level"]).predict(table)
+        table = table_of(X, y, level=np.arange(rows) % 600, few=np.arange(rows) % 3)
+        levels = ["few"] if rows == 263 else ["few", "level"]
+        sg.fit(table, "label", kind, categorical=levels).predict(table)
+    X, y = blobs(12 * width + 40, width)
+    X[::2, ::2] = X[1::5, 1::3] = X[1] = np.nan
+    sg.fit(X, y)
     X, y = blobs(8 * width + 40, width)
     sg.leave_one_out(sg.fit(X, y), X, y).read_all()
     with pytest.raises(sg.InputError, match="infinite"):

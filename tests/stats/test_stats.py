@@ -36,7 +36,7 @@ def test_a_bad_last_row_changes_nothing(scatter, rows, value, problem):
     before, (X, y) = copy.deepcopy(stats), blobs(rows, classes=4)
     X[-1, 3] = value
     with pytest.raises(sg.InputError, match=f"'x3', row {rows - 1}, .*{problem}"):
-        stats.update(X, y)
+        stats.update(X, y, missing="error" if problem == "missing" else "use")
     assert_same_bits(stats, before)
 
 
@@ -102,7 +102,7 @@ def test_masked_values_are_missing():
     labels, masked = np.ma.array(y, mask=np.arange(600) < 10), np.ma.array(X.copy())
     masked[10:15, 2] = np.ma.masked
     with pytest.raises(sg.InputError, match="'x2', row 10, is missing"):
-        sg.Stats().update(masked, labels)
+        sg.Stats().update(masked, labels, missing="error")
     stats = sg.Stats().update(masked, labels, missing="drop")
     assert_same_stats(stats, sg.Stats().update(X[15:], y[15:]))
     assert (stats.ledger.unlabelled, sum(stats.ledger.incomplete.values())) == (10, 5)

@@ -18,21 +18,28 @@ ODD_VALUES = [None, True, -1, 0, 1, 7, 2**31, 2**70, 0.5, 1e308, "", "v[7]", "au
 ODD_FLOATS = [np.nan, np.inf, -1.0, 0.0, 0.5, 1e-320, 1e139, 1e300, -1e300]
 
 
-@pytest.fixture(scope="module", params=["lda", "qda", "nb", "version 1"])
+@pytest.fixture(
+    scope="module",
+    params=["qda", "lda with gaps", "nb with gaps", "rare gaps", "version 1"],
+)
 def sound(request, tmp_path_factory):
     """A file's parts, and rows that it can score."""
     X, y = blobs(300, 4)
     colours = np.where(X[:, 0] > 0, "red", "tan")
+    if "gaps" in request.param:
+        X[:: 60 if request.param == "rare gaps" else 3, 2] = np.nan
     table = table_of(X[:, :1], y, a=X[:, 1], b=X[:, 2], v=X[:, 1:].tolist(), colour=colours)
     if request.param == "version 1":
         return read_gda(Path(__file__).parents[1] / "fixtures/version-1/whole.gda"), table
     folder = tmp_path_factory.mktemp("sound")
     file = write(folder / "k=1" / "rows.parquet", table)
     options = {"features": ["x0", "v"], "categorical": ["colour"]}
+    kind = request.param.removesuffix(" with gaps").replace("rare gaps", "lda")
+    options["scatter"] = "diagonal" if request.param == "nb with gaps" else "class"
     stats = sg.scan(file, "label", **options)
     stats -= sg.scan(file, "label", filters=[("x0", ">", 1), ("label", "in", [0, 1])], **options)
-    model = sg.Model(stats, request.param, priors=[1, 2, 3], costs={0: {1: 5}})
-    model.save(folder / "model.gda")
+    model = sg.Model(stats, kind, priors=[1, 2, 3], costs={0: {1: 5}})
+    (stats if request.param == "rare gaps" else model).save(folder / "model.gda")
     return read_gda(folder / "model.gda"), table
 
 
@@ -77,7 +84,7 @@ def assert_refused_or_usable(path, table):
 
 def test_no_key_may_be_missing_or_unknown(sound, tmp_path):
     (version, header, arrays), _ = sound
-    mappings = {"widths", "left_out", "incomplete", "passed_over", "partition"}
+    mappings = {"widths", "left_out", "incomplete", "passed_over", "partition", "shares"}
     for path in places(header):
         if isinstance(path[-1], int) or mappings & set(path[:-1]):
             continue

@@ -11,6 +11,8 @@ from streamgda.storage.identity import Count, FileIdentity
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
 Width = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
+# How incomplete rows are kept, if there are any. A list names the patterns that have moments.
+StoredGaps = list[tuple[Width, ...]] | Literal["by column", "spent"] | None
 
 
 class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -88,20 +90,45 @@ class StoredAmounts(_Strict, frozen=True):
     is_for_few_rows: bool
 
 
+class StoredCategories(_Strict, frozen=True):
+    name: str
+    counts_nulls: bool
+    is_one_hot: bool
+
+
+class Filling(_Strict, frozen=True):
+    """How the gaps of some rows were filled, and for which covariance."""
+
+    is_shared: bool
+    is_diagonal: bool
+    shares: dict[str, Fraction]  # of the rows' weight that lacks each column, where any does
+    ignored: list[str]  # columns never or hardly ever seen
+    scarce: list[str]  # columns seen too seldom to relate to the others
+    borrowed: dict[str, list[str]]  # by class, the columns that it sees too seldom
+    apart: dict[str, list[str]]  # by column, the later ones that it is too seldom seen with
+    iterations: Count
+    passes: Count  # over the source
+    has_converged: bool
+
+
 class Header(_Strict, frozen=True):
     scatter: Literal["class", "pooled", "diagonal"]
     inputs: list[str]
-    categorical: list[str]
+    categorical: list[StoredCategories]
     widths: dict[str, Width]
     array_width: Width | None
     spark_vectors: list[str]
     ledger: StoredLedger
+    gaps: StoredGaps
+    filling: Filling | None
     model: StoredSettings | None
     amounts: StoredAmounts | Literal["by threshold"] | None  # or the rule that chooses them
 
     def check_model(self, classes: int) -> None:
         """As far as can be told without solving it."""
         require((self.model is None) == (self.amounts is None), "a model and its amounts are apart")
+        is_filled = self.gaps == "spent" or (self.gaps is not None and self.model is not None)
+        require(is_filled == (self.filling is not None), "its gaps and their filling are apart")
         if self.model is not None:
             require(classes > 0, "the model has no classes")
             self.model.check(classes)

@@ -12,6 +12,7 @@ from streamgda.storage.gda.header import (
     Header,
     ScanOptions,
     Size,
+    StoredCategories,
     StoredLedger,
     StoredRecord,
     StoredSettings,
@@ -115,11 +116,15 @@ def _upgraded(old: _Header, arrays: Arrays) -> Header:
     return Header(
         scatter=old.scatter,
         inputs=old.inputs,
-        categorical=old.categorical,
+        categorical=[
+            StoredCategories(name, counts_nulls=False, is_one_hot=False) for name in old.categorical
+        ],
         widths=widths,
         array_width=array_width,
         spark_vectors=[],
         ledger=_ledger(old.ledger, arrays),
+        gaps=None,
+        filling=None,
         model=old.model,
         amounts=None if old.model is None else "by threshold",
     )

@@ -1,0 +1,76 @@
+"""A categorical column as indicators: a feature for each level, which is 1 in its rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamgda.data.labels import Encoded
+from streamgda.data.vocabulary import Vocabulary
+from streamgda.kernels.arrays import Codes, Indices
+from streamgda.kernels.block import Block, indicator_lines
+
+NULL_NAME = "<null>"
+
+# A row costs the square of the indicators, where counting costs next to nothing.
+_MOST_LEVELS = 500
+_MOST_INDICATORS = 4000
+
+
+def most_levels(columns: int) -> int:
+    """For each of so many categorical columns. No column's limit depends on another's values."""
+    return min(_MOST_LEVELS, _MOST_INDICATORS // max(columns, 1))
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A column's values, numbered by their slots. Null, if it is a level, comes last."""
+
+    column: str
+    values: Vocabulary
+    has_null: bool
+
+    def __len__(self) -> int:
+        return len(self.values) + self.has_null
+
+    @property
+    def feature_names(self) -> list[str]:
+        texts = [*self.values.to_text(), *[NULL_NAME] * self.has_null]
+        return [f"{self.column}={text}" for text in texts]
+
+    def _slots(self, keys: Encoded | Vocabulary) -> Indices:
+        own_keys = keys.keys if isinstance(keys, Encoded) else list(keys.slots)
+        return self.values.find(self.values.matched(own_keys, keys.type, f"Column {self.column!r}"))
+
+    @property
+    def _null_number(self) -> int:
+        return len(self.values) if self.has_null else -1
+
+    def numbers_of_rows(self, column: Encoded) -> Codes:
+        """Each row's level, or -1 if it is none of these."""
+        by_code = np.append(self._slots(column), self._null_number)
+        return by_code.astype(np.int32)[column.codes]
+
+    def numbers_of(self, other: "Levels") -> Indices:
+        """Likewise, for each of another's levels."""
+        return np.append(self._slots(other.values), self._null_number)[: len(other)]
+
+
+def with_indicators(
+    block: Block, one_hot: Sequence[Levels], columns: Mapping[str, Encoded]
+) -> Block:
+    """Some numbers, then each column's indicators. Those of an unknown value are all missing."""
+    numbers = [levels.numbers_of_rows(columns[levels.column]) for levels in one_hot]
+    pairs = zip(numbers, one_hot, strict=True)
+    lines = [line for codes, levels in pairs for line in indicator_lines(codes, len(levels))]
+    return block.widened(lines, owner=numbers) if lines else block
+
+
+def feature_names(numeric: Sequence[str], one_hot: Sequence[Levels]) -> tuple[str, ...]:
+    return *numeric, *(name for levels in one_hot for name in levels.feature_names)
+
+
+def spans(one_hot: Sequence[Levels], numeric: int) -> list[slice]:
+    """Where each column's indicators lie, after so many numeric features."""
+    ends = numeric + np.cumsum([len(levels) for levels in one_hot], dtype=int)
+    return [slice(end - len(own), end) for own, end in zip(one_hot, ends.tolist(), strict=True)]

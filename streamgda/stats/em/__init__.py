@@ -1,0 +1,1 @@
+"""The maximum-likelihood moments of rows with gaps, by expectation and maximisation."""

@@ -1,0 +1,98 @@
+"""The E-step: the moments that rows are expected to have, given what they show and a guess."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamgda.errors import InputError
+from streamgda.kernels.arrays import Floats
+from streamgda.kernels.block import Block
+from streamgda.kernels.fill_gaps import Doubt, Guess, fill_gaps
+from streamgda.stats.gaps.loose import LooseRows
+from streamgda.stats.moments import Moments, Shape
+from streamgda.stats.regression import correlations
+
+# Of a correlation matrix's eigenvalues. It lies below what a model takes for no variance at all.
+_FLOOR = 2e-11
+
+
+class Parameters(NamedTuple):
+    """Gaussians as EM moves them. There are G groups: one, or one for each class."""
+
+    means: Floats  # (K, d) from the classes' origins
+    covariances: Floats  # (G, d, d)
+
+
+def inverted(covariances: Floats) -> tuple[Floats, Floats]:
+    """Precisions, even of singular covariances; and (G, d) each column's variance inflation."""
+    correlation, deviations = correlations(covariances)
+    is_constant = deviations == 0
+    np.einsum("gii->gi", correlation)[is_constant] = 1
+    values, vectors = np.linalg.eigh(correlation)
+    inverse = vectors / np.maximum(values, _FLOOR)[:, None, :] @ vectors.swapaxes(1, 2)
+    # A constant column is filled with its constant exactly, whatever rounding has left here.
+    varies = ~is_constant
+    inverse *= varies[:, :, None] & varies[:, None, :]
+    np.einsum("gii->gi", inverse)[is_constant] = 1
+    units = np.where(is_constant, 1, deviations)
+    return inverse / units[:, :, None] / units[:, None, :], np.einsum("gii->gi", inverse)
+
+
+def _symmetric(lower: Floats) -> Floats:
+    return lower + np.tril(lower, -1).swapaxes(1, 2)
+
+
+@dataclass(eq=False)
+class Expected:
+    filled: Moments  # of the rows with their expectations in their gaps, from the origins
+    doubt: Doubt
+
+    @classmethod
+    def zero(cls, guess: Guess) -> Self:
+        classes, width = guess.means.shape
+        scatter = "pooled" if len(guess.precisions) == 1 else "class"
+        doubt = Doubt(*np.zeros((2, *guess.precisions.shape)))
+        return cls(Moments.zeros(Shape(scatter, width, classes)), doubt)
+
+    def add(self, rows: LooseRows, guess: Guess) -> Self:
+        """It overwrites the rows."""
+        fill_gaps(rows.values, rows.classes, rows.weights, guess, self.doubt)
+        weights = None if (rows.weights == 1).all() else rows.weights
+        slots = np.arange(self.filled.room)
+        with suppress(OverflowError):
+            if self.filled.add(Block.of_matrix(rows.values), rows.classes, slots, weights) is None:
+                return self
+        raise InputError(
+            "Some values are so large or so small that filling the gaps overflows. Rescale the "
+            'columns, or pass missing="drop" (--missing drop).'
+        )
+
+    def merge(self, other: Self) -> Self:
+        self.filled.merge(other.filled, np.arange(self.filled.room))
+        for mine, theirs in zip(self.doubt, other.doubt, strict=True):
+            mine += theirs
+        return self
+
+    @property
+    def weights(self) -> Floats:
+        """(K,)."""
+        return self.filled.weights(np.arange(self.filled.room))
+
+    @property
+    def absences(self) -> Floats:
+        """(G, d, d) the share of each group's weight that lacks both of two features."""
+        return _symmetric(self.doubt.absences) / self._group_weights
+
+    @property
+    def _group_weights(self) -> Floats:
+        return self.weights.reshape(len(self.doubt.absences), -1).sum(axis=1)[:, None, None]
+
+    def parameters(self, guessed: Parameters) -> Parameters:
+        """Those of greatest likelihood: the M-step, before any rule."""
+        slots = np.arange(self.filled.room)
+        varies = np.einsum("gii->gi", guessed.covariances) > 0
+        doubt = _symmetric(self.doubt.covariances) * (varies[:, :, None] & varies[:, None, :])
+        scatter = self.filled.matrices(self.filled.groups(slots)) + doubt
+        return Parameters(self.filled.means(slots), scatter / self._group_weights)

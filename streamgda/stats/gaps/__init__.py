@@ -1,0 +1,1 @@
+"""What statistics keep of their incomplete rows."""

@@ -1,0 +1,56 @@
+"""What a model's file may keep of its statistics: no path, and no summary that shows a row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamgda.kernels.arrays import Floats
+from streamgda.kernels.state import ROWS, SQUARED_WEIGHTS, WEIGHT
+from streamgda.stats.em.completion import Completed
+from streamgda.stats.gaps.by_column import ByColumn, ratio
+from streamgda.stats.gaps.by_pattern import ByPattern
+from streamgda.stats.gaps.spent import Spent
+from streamgda.stats.totals import Totals
+
+FEWEST_ROWS = 5  # of a class in a pattern. The moments of one or two give them back exactly.
+
+
+def _counts_by_pattern(totals: Totals, gaps: ByPattern) -> Iterator[Floats]:
+    room = len(totals.classes)
+    yield totals.moments.state.counts
+    summarised = {pattern: own.state.counts for pattern, own in gaps.summaries.items()}
+    if len(loose := gaps.loose):
+        grouping = loose.grouping()
+        for pattern, members in grouping.members(grouping.sizes > 0):
+            yield loose.take(members).counts(room) + summarised.pop(pattern, 0)
+    yield from summarised.values()
+
+
+def _hides_its_rows(counts: Floats, class_rows: Floats) -> bool:
+    """A whole class shows no more in one pattern than its own moments do."""
+    # By Kish's measure, since a row that outweighs the others is hardly hidden among them.
+    sizes = ratio(counts[:, WEIGHT] ** 2, counts[:, SQUARED_WEIGHTS]).round(6)
+    rows = counts[:, ROWS]
+    return bool(np.all((sizes >= FEWEST_ROWS) | (rows == 0) | (rows == class_rows)))
+
+
+def _without_rows(totals: Totals, gaps: ByPattern) -> Totals | None:
+    class_rows = totals.counts[:, ROWS]
+    room = len(class_rows)
+    for patterns, counts in enumerate(_counts_by_pattern(totals, gaps)):
+        if patterns > gaps.most_summaries(room) or not _hides_its_rows(counts, class_rows):
+            return None
+    return replace(totals, gaps=gaps.summarising(room))
+
+
+def to_hand_on(totals: Totals, completed: Completed) -> Totals:
+    """Totals that can go on exactly if they safely can, and otherwise the model's filled ones."""
+    kept = totals.in_order()
+    if isinstance(kept.gaps, ByColumn):
+        kept = kept.by_column()
+    elif isinstance(kept.gaps, ByPattern):
+        assert completed.filling is not None
+        spent = replace(completed.totals, gaps=Spent(completed.filling))
+        kept = _without_rows(kept, kept.gaps) or spent
+    return replace(kept, ledger=totals.ledger.without_paths())
