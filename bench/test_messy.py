@@ -1,8 +1,5 @@
 """Tables as people have them: with gaps, and with text."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,9 +12,11 @@ from sklearn.preprocessing import OneHotEncoder
 import streamgda as sg
 from bench import data
 from bench.results import US
+from bench.test_parquet import peak_megabytes
 
 SECTION = "Gaps and text, from Parquet"
 COMPLETE = "streamgda, with no gaps"
+SCATTERED = "5% of cells missing at random"
 IMPUTING = "pandas + SimpleImputer + scikit-learn (lsqr)"
 ENCODING = "pandas + OneHotEncoder + scikit-learn (lsqr)"
 
@@ -32,7 +31,7 @@ def dozen_patterns(random, shape):
 
 GAPS = {
     "a dozen patterns": (dozen_patterns, 2),
-    "5% of cells missing at random": (lambda random, shape: random.random(shape, "f4") < 0.05, 30),
+    SCATTERED: (lambda random, shape: random.random(shape, "f4") < 0.05, 30),
 }
 
 
@@ -59,17 +58,9 @@ def fit_imputed(path):
     return LinearDiscriminantAnalysis("lsqr").fit(SimpleImputer().fit_transform(frame), y)
 
 
-def peak_megabytes(path):
-    code = (
-        "import sys, streamgda; streamgda.fit(sys.argv[1], 'label'); "
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
-    return int(subprocess.check_output([sys.executable, "-c", code, path])) / 1000
-
-
 @pytest.mark.parametrize("who", [US, COMPLETE, IMPUTING])
 @pytest.mark.parametrize("gaps", GAPS)
-def test_fit_with_gaps(measure, files, scaled, gaps, who):
+def test_fit_with_gaps(measure, files, gaps, who):
     case = f"fit LDA, 4,000,000 × 32 × 10, {gaps}"
     truth = sg.fit(files / "complete", "label").covariances[0]
     if who == COMPLETE:
@@ -83,8 +74,13 @@ def test_fit_with_gaps(measure, files, scaled, gaps, who):
         model = measure(SECTION, case, who, lambda: sg.fit(files / gaps, "label"))
         measure.note(error=(error := float(np.abs(model.covariances[0] - truth).max())))
         assert error < 10 / np.sqrt(model.stats.rows)
-        if scaled(4_000_000) == 4_000_000:
-            measure.note(megabytes=peak_megabytes(files / gaps))
+
+
+def test_memory_with_scattered_gaps(measure, files):
+    code = f"sg.fit({str(files / SCATTERED)!r}, 'label', threads=2)"
+    peak = measure("Memory", f"fit LDA, {SCATTERED}", US, lambda: peak_megabytes(code))
+    measure.note(figures=[("peak MB, 4M rows", peak, 800)])
+    assert peak > 0
 
 
 @pytest.fixture(scope="module")

@@ -59,10 +59,12 @@ def _runs(places: Sequence[Input]) -> list[_Run]:
 
 def _plain_line(values: Column) -> Line | None:
     """The layout of an Arrow column that needs no conversion, read without making a view."""
-    if isinstance(values, np.ndarray) or values.null_count or values.type.id not in _PLAIN:
+    if isinstance(values, np.ndarray) or values.type.id not in _PLAIN:
         return None
     code, size = _PLAIN[values.type.id]
-    return Line(values.buffers()[1].address + values.offset * size, code, size)
+    marks, data = values.buffers()
+    validity = 8 * marks.address + values.offset if values.null_count else 0
+    return Line(data.address + values.offset * size, code, size, 0, validity)
 
 
 class FeatureReader:

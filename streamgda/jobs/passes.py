@@ -71,9 +71,9 @@ class Expectation(Reduction[Expected]):
             raise _changed()
         if not labels.keys:
             return state
-        counted = rows.loose(rows.features(self.known.one_hot), labels.codes >= 0, slots)
-        if counted.values.shape[1] > _WIDE:
-            counted = counted.take(counted.grouping().order())
+        counted = rows.in_place(rows.features(self.known.one_hot), slots)
+        if counted.block.width > _WIDE:
+            counted = counted.copied().in_runs().in_place()
         return state.add(counted, self.guess)
 
     def merge(self, state: Expected, other: Expected) -> Expected:

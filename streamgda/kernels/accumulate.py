@@ -58,7 +58,7 @@ class Members(NamedTuple):
     codes: Codes
     slots: Indices
     weights: Floats  # positive, or empty for none
-    skipped: Mask  # to be set for the rows that aren't finite
+    skipped: Mask  # to be set for the rows that aren't finite; or empty, to take their gaps as 0
 
 
 class _Plan(NamedTuple):
@@ -96,14 +96,18 @@ def accumulate(
     slots: Indices,
     weights: Floats | None,
     threads: int = 1,
+    zeroes_gaps: bool = False,
 ) -> Mask | None:
     """Add the rows whose values are all finite. Returns which others it met, if any.
+
+    With `zeroes_gaps` it adds them all, with 0 for what isn't finite. Pooled moments may be
+    stacked: each scatter then serves an equal run of the slots.
 
     It raises OverflowError, with the state spoilt, if a value or a weight is too large.
     """
     if len(codes) != block.rows or (weights is not None and len(weights) != block.rows):
         raise ValueError("Each row needs one code and one weight.")
-    skipped = np.zeros(block.rows, np.bool_)
+    skipped = np.zeros(0 if zeroes_gaps else block.rows, np.bool_)
     members = Members(codes, slots, _UNWEIGHTED if weights is None else weights, skipped)
     plan = _plan(state.mode, block.rows, block.width, len(slots))
     threads = min(threads, block.rows * state.scatter.shape[2] // _PRODUCTS_PER_THREAD)
@@ -240,6 +244,15 @@ def _gather(window: _Window, first: int, count: int, known: int, tile: Tile) -> 
 
 
 @routine
+def _zero_gaps(tile: Tile, rows: int) -> None:
+    for panel in range(tile.panels):
+        column = tile.start + panel * tile.panel_step
+        for i in range(0, rows * LANES, LANES):
+            values = load(column + i, 1)
+            store(column + i, if_less(values * 0.0, 1.0, values, 0.0))
+
+
+@routine
 def _keep_finite(tile: Tile, rows: int, order: Pointer, skipped: Pointer) -> int:
     """Move the finite rows to the start of a tile and of `order`, and count them."""
     kept = 0
@@ -326,6 +339,8 @@ def _accumulate(
     # one, rows are fetched by class just before they are needed.
     is_cached = plan.window * width <= 2 * _CACHED_VALUES
     filled = 0  # rows of the tile
+    group = 0  # whose scatter they are for
+    group_size = len(state.counts) // max(len(state.scatter), 1)
     worst = SOUND
     for start in range(0, len(codes), plan.window):
         count = min(plan.window, len(codes) - start)
@@ -338,14 +353,22 @@ def _accumulate(
             slot = slots[code]
             at = ends[code]
             end = ends[code + 1]
-            scatter = sums_of(state.scatter, 0 if mode == POOLED else slot)
-            while slot >= 0 and at < end:
+            if slot < 0 or at == end:
+                continue
+            if filled and slot // group_size != group:
+                add_products(tile, filled, sums_of(state.scatter, group), queue, share)
+                filled = 0
+            group = slot // group_size
+            scatter = sums_of(state.scatter, group)
+            while at < end:
                 taken = min(end - at, plan.tile_rows - 1 - filled)
                 room = Tile(tile.start + filled * LANES, tile.panel_step, tile.panels)
                 chosen = order + at
                 is_finite = _gather(window, at, taken, 0 if is_cached else count - at, room)
                 at += taken
-                if not is_finite:
+                if not is_finite and not len(skipped):
+                    _zero_gaps(room, taken)
+                elif not is_finite:
                     worst = MISSING
                     taken = _keep_finite(
                         room, taken, chosen, pointer_at(pointer(skipped), np.uint8) + start
@@ -369,5 +392,5 @@ def _accumulate(
                         add_products(tile, filled, scatter, queue, share)
                         filled = 0
     if filled:
-        add_products(tile, filled, sums_of(state.scatter, 0), queue, share)
+        add_products(tile, filled, sums_of(state.scatter, group), queue, share)
     return worst

@@ -16,6 +16,7 @@ class Line(NamedTuple):
     type: int
     row_step: int
     column_step: int = 0
+    validity: int = 0
 
 
 class Block:
@@ -33,7 +34,7 @@ class Block:
     @classmethod
     def of_matrix(cls, matrix: Array) -> "Block":
         rows, width = matrix.shape
-        line = address(matrix), tiles.TYPES[matrix.dtype], *matrix.strides
+        line = address(matrix), tiles.TYPES[matrix.dtype], *matrix.strides, 0
         return cls(np.array((line,), np.int64), rows, width, matrix)
 
     @classmethod
@@ -48,9 +49,14 @@ class Block:
         own[:, tiles.COLUMN_STEP] = 0
         return Block.of_columns([*own.tolist(), *lines], self.rows, (self.owner, owner))
 
+    @property
+    def has_nulls(self) -> bool:
+        return bool(self.layout[:, tiles.VALIDITY].any())
+
     def row(self, number: int) -> "Block":
         layout = self.layout.copy()
         layout[:, tiles.ADDRESS] += number * layout[:, tiles.ROW_STEP]
+        layout[:, tiles.VALIDITY] += number * (layout[:, tiles.VALIDITY] != 0)
         return Block(layout, 1, self.width, self.owner)
 
 
@@ -66,5 +72,7 @@ def column_lines(values: Array, elements: Sequence[int]) -> list[Line]:
 
 def indicator_lines(codes: Codes, levels: int) -> list[Line]:
     """A column for each level: 1 in its rows, 0 in the others, and NaN where the code is -1."""
+    if codes.dtype != np.int32 or not codes.flags.c_contiguous:
+        raise ValueError("Indicators need contiguous int32 codes.")
     start = address(codes)
     return [Line(start, tiles.INDICATOR + level, codes.strides[0]) for level in range(levels)]

@@ -31,6 +31,8 @@ def _copy_rows(layout: Layout, chosen: Mask, out: Floats, scratch: Floats) -> No
     target = pointer(out)
     for start in range(0, len(chosen), BAND):
         height = min(BAND, len(chosen) - start)
+        if not chosen[start : start + height].any():
+            continue
         rows, step = read_rows(layout, width, start, height, aligned(pointer(scratch)))
         for i in range(height):
             if chosen[start + i]:

@@ -9,23 +9,29 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamgda.kernels.arrays import Codes, Floats, Indices
-from streamgda.kernels.compiler import inline, kernel, routine
+from streamgda.kernels.block import Block
+from streamgda.kernels.compiler import inline, kernel
 from streamgda.kernels.simd import (
     LANES,
     Pointer,
+    aligned,
     fma,
     if_less,
     lane_sum,
     load,
     load_first,
+    nan_bits,
     pointer,
     splat,
     store,
     store_first,
 )
-from streamgda.kernels.tiles import padded
+from streamgda.kernels.tiles import BAND, Layout, band_scratch, padded, read_rows
+
+_WORD = 64  # bits
 
 
 class Guess(NamedTuple):
@@ -43,28 +49,47 @@ class Doubt(NamedTuple):
     absences: Floats  # (G, d, d) the weight of the rows that lack both features
 
 
+class _Rows(NamedTuple):
+    classes: Codes
+    weights: Floats
+    out: Floats
+
+
+class _Sums(NamedTuple):
+    """One group's doubt."""
+
+    covariances: Pointer
+    absences: Pointer
+
+
 class _Pattern(NamedTuple):
     missing: Pointer  # the features, by number
     size: int
     lower: Pointer  # (size, size) Cholesky's factor of P_MM, with the inverses of its diagonal
 
 
-def fill_gaps(rows: Floats, classes: Codes, weights: Floats, guess: Guess, doubt: Doubt) -> None:
-    """In place, leaving each row measured from its class's origin. It adds to `doubt`."""
-    count, width = rows.shape
+def fill_gaps(block: Block, classes: Codes, weights: Floats, guess: Guess, doubt: Doubt) -> Floats:
+    """The filled rows, measured from their origins. It adds to `doubt`.
+
+    Rows of the class -1 are passed over, and left arbitrary.
+    """
+    width = block.width
     groups = len(guess.precisions)
     is_sound = (
         guess.origins.shape == guess.means.shape == (len(guess.means), width)
         and {own.shape for own in (guess.precisions, *doubt)} == {(groups, width, width)}
         and groups in (1, len(guess.means))
-        and count == len(classes) == len(weights)
-        and (not count or 0 <= classes.min() <= classes.max() < len(guess.means))
+        and block.rows == len(classes) == len(weights)
+        and classes.max(initial=-1) < len(guess.means)
     )
-    if not (is_sound and all(own.flags.c_contiguous for own in (rows, *doubt))):
+    if not is_sound:
         raise ValueError("The rows and the Gaussians differ in shape.")
     guess = Guess(*map(np.ascontiguousarray, guess))
-    scratch = np.empty(2 * width**2 + 2 * padded(width))
-    _fill_gaps(rows, classes, weights, guess, doubt, scratch, np.empty(2 * width + 2, np.int64))
+    out = np.empty((block.rows, width))
+    scratch = np.empty(2 * width**2 + 2 * padded(width) + len(band_scratch(width, block.rows)))
+    places = np.empty(2 * width + 2, np.int64)
+    _fill_gaps(block.layout, _Rows(classes, weights, out), guess, doubt, scratch, places)
+    return out
 
 
 @inline
@@ -75,7 +100,7 @@ def _short_dot(first: Pointer, second: Pointer, count: int) -> float:
     return total
 
 
-@routine
+@inline
 def _factorise(pattern: _Pattern, precision: Pointer, width: int) -> None:
     missing, size, lower = pattern
     for i in range(size):
@@ -100,8 +125,8 @@ def _solve(pattern: _Pattern, values: Pointer) -> None:
             values[j] -= line[j] * values[i]
 
 
-@routine
-def _add_doubt(pattern: _Pattern, weight: float, doubt: Doubt, group: int, spare: Pointer) -> None:
+@inline
+def _add_doubt(pattern: _Pattern, weight: float, sums: _Sums, width: int, spare: Pointer) -> None:
     missing, size, lower = pattern
     for i in range(size):  # Line i of `spare` becomes column i of the factor's inverse.
         column = spare + i * size
@@ -111,18 +136,17 @@ def _add_doubt(pattern: _Pattern, weight: float, doubt: Doubt, group: int, spare
             column[j] = -_short_dot(line + i, column + i, j - i) * line[j]
         for j in range(i + 1):
             covariance = _short_dot(column + i, spare + (j * size + i), size - i)
-            doubt.covariances[group, missing[i], missing[j]] += weight * covariance
-            doubt.absences[group, missing[i], missing[j]] += weight
+            sums.covariances[missing[i] * width + missing[j]] += weight * covariance
+            sums.absences[missing[i] * width + missing[j]] += weight
 
 
 @inline
-def _centre(row: Pointer, guess: Guess, own: int, residual: Pointer) -> None:
+def _centre(
+    given: Pointer, origin: Pointer, mean: Pointer, width: int, row: Pointer, residual: Pointer
+) -> None:
     """Measure a row from its origin, and from its mean with zeros for the gaps."""
-    width = guess.means.shape[1]
-    origin = pointer(guess.origins) + own * width
-    mean = pointer(guess.means) + own * width
     for j in range(0, width, LANES):
-        values = load_first(row + j, width - j) - load_first(origin + j, width - j)
+        values = load_first(given + j, width - j) - load_first(origin + j, width - j)
         store_first(row + j, values, width - j)
         deviations = values - load_first(mean + j, width - j)
         store(residual + j, if_less(deviations, np.inf, deviations, 0.0))
@@ -131,9 +155,14 @@ def _centre(row: Pointer, guess: Guess, own: int, residual: Pointer) -> None:
 @inline
 def _find_gaps(row: Pointer, width: int, missing: Pointer) -> int:
     size = 0
-    for j in range(width):
-        missing[size] = j
-        size += np.isnan(row[j])
+    for first in range(0, width, _WORD):
+        bits = 0
+        for j in range(first, min(first + _WORD, width), LANES):
+            bits |= nan_bits(load_first(row + j, width - j)) << (j - first)
+        while bits:
+            missing[size] = first + trailing_zeros(bits)
+            size += 1
+            bits &= bits - 1
     return size
 
 
@@ -157,40 +186,46 @@ def _times_residual(line: Pointer, residual: Pointer, width: int) -> float:
 
 @kernel
 def _fill_gaps(
-    rows: Floats,
-    classes: Codes,
-    weights: Floats,
-    guess: Guess,
-    doubt: Doubt,
-    scratch: Floats,
-    places: Indices,
+    layout: Layout, rows: _Rows, guess: Guess, doubt: Doubt, scratch: Floats, places: Indices
 ) -> None:
-    width = rows.shape[1]
+    classes, weights, out = rows
+    count, width = out.shape
     residual = pointer(scratch)
     step = residual + padded(width)
     lower = step + padded(width)
     spare = lower + width * width
+    band_room = aligned(spare + width * width)
+    band, band_step = band_room, 0
     pattern = _Pattern(pointer(places), 0, lower)
     missing = pointer(places) + (width + 1)
     group = 0
+    sums = _Sums(pointer(doubt.covariances), pointer(doubt.absences))
     weight = 0.0  # of the rows in this run of the pattern
-    for i in range(len(rows)):
-        row = pointer(rows) + i * width
+    for i in range(count):
+        if i % BAND == 0:
+            band, band_step = read_rows(layout, width, i, min(BAND, count - i), band_room)
         own = classes[i]
-        size = _find_gaps(row, width, missing)
-        _centre(row, guess, own, residual)
+        if own < 0:
+            continue
+        given = band + i % BAND * band_step
+        row = pointer(out) + i * width
+        mean = pointer(guess.means) + own * width
+        _centre(given, pointer(guess.origins) + own * width, mean, width, row, residual)
+        size = _find_gaps(given, width, missing)
         if not size:
             continue
 
         own_group = min(own, len(guess.precisions) - 1)
-        precision = pointer(guess.precisions) + own_group * width * width
+        matrix = own_group * width * width
+        precision = pointer(guess.precisions) + matrix
         if own_group != group or not _is_alike(pattern, missing, size):
-            _add_doubt(pattern, weight, doubt, group, spare)
+            _add_doubt(pattern, weight, sums, width, spare)
             unused = pattern.missing
             pattern = _Pattern(missing, size, lower)
             missing = unused
             _factorise(pattern, precision, width)
             group = own_group
+            sums = _Sums(pointer(doubt.covariances) + matrix, pointer(doubt.absences) + matrix)
             weight = 0.0
         weight += weights[i]
 
@@ -198,5 +233,5 @@ def _fill_gaps(
             step[t] = _times_residual(precision + pattern.missing[t] * width, residual, width)
         _solve(pattern, step)
         for t in range(size):
-            row[pattern.missing[t]] = guess.means[own, pattern.missing[t]] - step[t]
-    _add_doubt(pattern, weight, doubt, group, spare)
+            row[pattern.missing[t]] = mean[pattern.missing[t]] - step[t]
+    _add_doubt(pattern, weight, sums, width, spare)

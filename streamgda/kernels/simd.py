@@ -40,6 +40,7 @@ _INT = ir.IntType(32)
 _LONG = ir.IntType(64)
 _REGISTER = ir.VectorType(_DOUBLE, LANES)
 _BITS = ir.VectorType(_LONG, LANES)
+_FLAGS = ir.VectorType(ir.IntType(1), LANES)
 
 
 class _PackType(types.Type):
@@ -310,6 +311,34 @@ def if_less(
         return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
     return signature_of(_pack_among(a, b), a, b, then, otherwise), _lanewise(choose)
+
+
+@intrinsic
+def if_bit(_: object, bits: types.Type, then: types.Type, otherwise: types.Type) -> Typed:
+    """One register of `then` in the lanes whose bit is set, and a number in the rest."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        mask = builder.bitcast(builder.trunc(values[0], ir.IntType(LANES)), _FLAGS)
+        [register] = _split(builder, values[1])
+        return _join(builder, [builder.select(mask, register, _broadcast(builder, values[2]))])
+
+    return then(types.int64, then, types.float64), emit
+
+
+@intrinsic
+def nan_bits(_: object, pack: types.Type) -> Typed:
+    """A bit for each lane of one register, which is set where it is NaN."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        [register] = _split(builder, values[0])
+        flags = builder.fcmp_unordered("uno", register, register)
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _LONG)
+
+    return types.int64(pack), emit
 
 
 @intrinsic

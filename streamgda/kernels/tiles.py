@@ -21,7 +21,7 @@ from streamgda.kernels.simd import (
     Pointer,
     Typed,
     Values,
-    if_less,
+    if_bit,
     load,
     load_first,
     pointer_at,
@@ -30,11 +30,12 @@ from streamgda.kernels.simd import (
     transposed,
 )
 
-ADDRESS, TYPE, ROW_STEP, COLUMN_STEP = range(4)  # the fields of a layout; steps are in bytes
+# The fields of a layout. Steps are in bytes. VALIDITY is 0, or else the address, in bits, of
+# Arrow's marks for the values that aren't null.
+ADDRESS, TYPE, ROW_STEP, COLUMN_STEP, VALIDITY = range(5)
 _CODES = ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")
 TYPES = {np.dtype(code): i for i, code in enumerate(_CODES)}
 FLOAT64 = 0
-INT32 = TYPES[np.dtype(np.int32)]
 INDICATOR = len(TYPES)  # plus a level: whether an int32 is that level, or NaN if it is negative
 
 LARGEST = 1e140  # Squares of larger values, summed over many rows, could overflow.
@@ -106,14 +107,28 @@ def _cast_values(
 
 @routine
 def _convert(address: int, code: int, step: int, count: int, out: Pointer) -> None:
-    _cast_values(address, INT32 if code >= INDICATOR else code, step, count, out)
-    if code >= INDICATOR:
-        level = float(code - INDICATOR)
-        for i in range(0, count, LANES):
-            values = load_first(out + i, count - i)
-            gap = values - level
-            is_level = if_less(gap * gap, 0.5, 1.0, 0.0)
-            store_first(out + i, if_less(values, 0.0, np.nan, is_level), count - i)
+    _cast_values(address, code, step, count, out)
+
+
+@inline
+def _indicate(codes: Pointer, level: int, count: int, out: Pointer) -> None:
+    for i in range(count):
+        otherwise = np.nan if codes[i] < 0 else 0.0
+        out[i] = 1.0 if codes[i] == level else otherwise
+
+
+@inline
+def _with_nulls(values: Pointer, validity: int, count: int, out: Pointer) -> None:
+    """Copy values, with NaN for the nulls."""
+    marks = pointer_at(validity >> 3, np.uint8)
+    shift = validity & 7
+    whole = 0 if shift else count & -LANES
+    for i in range(0, whole, LANES):
+        store(out + i, if_bit(np.int64(marks[i >> 3]), load(values + i, 1), np.nan))
+    for i in range(whole, count, LANES):
+        last = (shift + min(i + LANES, count) - 1) >> 3
+        bits = (np.int64(marks[i >> 3]) | np.int64(marks[last]) << 8) >> shift
+        store_first(out + i, if_bit(bits, load_first(values + i, count - i), np.nan), count - i)
 
 
 @inline
@@ -175,9 +190,17 @@ def locate_column(layout: Layout, j: int, start: int) -> tuple[int, int, int]:
 def _column(layout: Layout, j: int, start: int, count: int, spare: Pointer) -> Pointer:
     """Part of a column as contiguous float64: where it lies, or else in `spare`."""
     address, code, step = locate_column(layout, j, start)
+    values = spare
     if code == FLOAT64 and step == 8:
-        return pointer_at(address, np.float64)
-    _convert(address, code, step, count, spare)
+        values = pointer_at(address, np.float64)
+    elif code >= INDICATOR:
+        _indicate(pointer_at(address, np.int32), code - INDICATOR, count, spare)
+    else:
+        _convert(address, code, step, count, spare)
+    validity = layout[min(j, len(layout) - 1), VALIDITY]
+    if not validity:
+        return values
+    _with_nulls(values, validity + start, count, spare)
     return spare
 
 
@@ -234,12 +257,14 @@ def read_columns(
     else:
         for j in range(width):
             address, code, step = locate_column(layout, j, start)
-            is_plain = code == FLOAT64 and step == 8 and count % LANES == 0
-            if is_plain:  # Too short to be worth a call.
+            target = out + j * out_step
+            if code != FLOAT64 or step != 8 or layout[min(j, len(layout) - 1), VALIDITY]:
+                _column(layout, j, start, count, target)
+            elif count % LANES:
+                _convert(address, code, step, count, target)
+            else:  # Too short to be worth a call.
                 for i in range(0, count, LANES):
-                    store(out + (j * out_step + i), load(pointer_at(address, np.float64) + i, 1))
-            else:
-                _convert(address, code, step, count, out + j * out_step)
+                    store(target + i, load(pointer_at(address, np.float64) + i, 1))
 
 
 def band_scratch(width: int, rows: int) -> Floats:

@@ -12,6 +12,8 @@ from streamgda.stats.moments import Shape
 from streamgda.stats.rows import Rows
 from streamgda.stats.totals import Totals
 
+_ROWS_WITH_LEVELS = 1 << 15
+
 
 @dataclass(frozen=True)
 class Gather(Reduction[Totals]):
@@ -26,7 +28,9 @@ class Gather(Reduction[Totals]):
         return Totals.empty(self.shape.scatter, self.reader.feature_map)
 
     def add(self, state: Totals, batch: Batch) -> Totals:
-        state.add_rows(Rows(batch, self.reader, self.missing), self.threads)
+        rows = Rows(batch, self.reader, self.missing)
+        expects_gaps = rows.allows_gaps and (state.gaps is not None or rows.surely_have_gaps)
+        state.add_rows(rows, self.threads, expects_gaps=expects_gaps)
         return state
 
     def merge(self, state: Totals, other: Totals) -> Totals:
@@ -47,6 +51,10 @@ class Gather(Reduction[Totals]):
             "pooled": Sizes(batch=max(2048, 8 * classes), split=max(4096, 64 * classes)),
             "diagonal": Sizes(batch=8 * classes, split=256 * classes),
         }[self.shape.scatter]
+        if (
+            self.reader.feature_map.categorical
+        ):  # Matching their levels costs the same for any rows.
+            least = least._replace(batch=max(least.batch, _ROWS_WITH_LEVELS))
         largest_batch = 16 * BATCH_VALUES // max(self.shape.width, 1) + 1
         batch = max(sizes.batch, min(least.batch, largest_batch))
         return Sizes(batch=batch, split=max(sizes.split, least.split))

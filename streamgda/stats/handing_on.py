@@ -20,10 +20,8 @@ def _counts_by_pattern(totals: Totals, gaps: ByPattern) -> Iterator[Floats]:
     room = len(totals.classes)
     yield totals.moments.state.counts
     summarised = {pattern: own.state.counts for pattern, own in gaps.summaries.items()}
-    if len(loose := gaps.loose):
-        grouping = loose.grouping()
-        for pattern, members in grouping.members(grouping.sizes > 0):
-            yield loose.take(members).counts(room) + summarised.pop(pattern, 0)
+    for pattern, rows in gaps.loose.by_pattern():
+        yield rows.in_place().counts(room) + summarised.pop(pattern, 0)
     yield from summarised.values()
 
 

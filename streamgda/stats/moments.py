@@ -103,12 +103,33 @@ class Moments:
     def with_room(self, room: int, *, in_use: int) -> "Moments":
         """With more slots. Pages that are never written cost no memory."""
         larger = Moments.zeros(Shape(self.scatter, self.width, room))
-        groups = min(in_use, 1) if self.is_pooled else in_use
-        larger.state.counts[:in_use] = self.state.counts[:in_use]
-        larger.state.means[:in_use] = self.state.means[:in_use]
-        larger.state.scatter[:groups] = self.state.scatter[:groups]
-        larger.noise[:groups] = self.noise[:groups]
+        self._copy_to(larger, in_use)
         return larger
+
+    def _copy_to(self, other: "Moments", classes: int) -> None:
+        groups = min(classes, 1) if self.is_pooled else classes
+        other.state.counts[:classes] = self.state.counts[:classes]
+        other.state.means[:classes] = self.state.means[:classes]
+        other.state.scatter[:groups] = self.state.scatter[:groups]
+        other.noise[:groups] = self.noise[:groups]
+
+    @classmethod
+    def stacked(
+        cls, layers: Sequence["Moments | None"], shape: Shape
+    ) -> tuple["Moments", list["Moments"]]:
+        """Copies of some moments, or zeros for None, end to end; and a view of each."""
+        mode, *arrays = layout.empty_state(MODES[shape.scatter], shape.width, shape.classes)
+        stacks = [np.zeros((len(layers), *own.shape)) for own in arrays]
+        noise = np.zeros((*stacks[-1].shape[:2], shape.width))
+        views = [
+            cls(shape.scatter, shape.width, State(mode, counts, means, scatter), own_noise)
+            for counts, means, scatter, own_noise in zip(*stacks, noise, strict=True)
+        ]
+        for layer, view in zip(layers, views, strict=True):
+            if layer:
+                layer._copy_to(view, layer.room)
+        whole = State(mode, *(own.reshape(-1, *own.shape[2:]) for own in stacks))
+        return cls(shape.scatter, shape.width, whole, noise.reshape(-1, shape.width)), views
 
     def select(self, features: Sequence[int], *, classes: int) -> "Moments":
         """Some features, in a new order. -1 stands for a feature that was 0 in every row."""
@@ -141,13 +162,26 @@ class Moments:
     # Changes in place.
 
     def add(
-        self, block: Block, codes: Codes, slots: Indices, weights: Floats | None, threads: int = 1
+        self,
+        block: Block,
+        codes: Codes,
+        slots: Indices,
+        weights: Floats | None,
+        threads: int = 1,
+        *,
+        zeroes_gaps: bool = False,
     ) -> Mask | None:
         """Add each finite row to the class slots[code]. See `accumulate`."""
         if block.width != self.width:  # The kernel checks no bounds.
             raise ValueError("The rows and the moments differ in width.")
         return accumulate(
-            self.state, block, codes=codes, slots=slots, weights=weights, threads=threads
+            self.state,
+            block,
+            codes=codes,
+            slots=slots,
+            weights=weights,
+            threads=threads,
+            zeroes_gaps=zeroes_gaps,
         )
 
     def merge(self, other: "Moments", slots: Indices) -> None:

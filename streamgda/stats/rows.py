@@ -12,12 +12,11 @@ from streamgda.data.numbers import as_numbers
 from streamgda.errors import InputError
 from streamgda.features.one_hot import Levels, with_indicators
 from streamgda.features.reader import FeatureReader
-from streamgda.kernels.arrays import Floats, Indices, Mask
+from streamgda.kernels.arrays import Floats, Indices
 from streamgda.kernels.block import Block
-from streamgda.kernels.copy_rows import copy_rows
 from streamgda.kernels.grade_rows import MISSING, OUT_OF_RANGE, SOUND, grade_rows
 from streamgda.stats.categories import Categories
-from streamgda.stats.gaps.loose import LooseRows
+from streamgda.stats.gaps.loose import RowsInPlace
 
 MISSING_RULES = ("use", "error", "drop")
 GAP_REMEDY = 'Fill it, exclude the column, or pass missing="use" or "drop" (--missing).'
@@ -48,7 +47,7 @@ class Rows:
         self.batch = batch
         self.reader = reader
         self.block = reader.block(batch)
-        self.worst_allowed = MISSING if missing == "use" else SOUND
+        self.allows_gaps = missing == "use"
         self.labels: Encoded = encode_label(batch)
         self.weights = read_weights(batch)
         self.incomplete: dict[str, int] = {}  # class: rows dropped
@@ -83,17 +82,20 @@ class Rows:
         """The numbers, and then some columns' indicators."""
         return with_indicators(self.block, one_hot, self._levels)
 
-    def loose(self, features: Block, chosen: Mask, slots: Indices) -> LooseRows:
-        """A copy of some rows that count, with their classes as these slots. They are checked."""
-        values = copy_rows(features, chosen)
-        if grade_rows(Block.of_matrix(values))[1] > self.worst_allowed:
-            raise self.fault()
-        weights = np.ones(len(values)) if self.weights is None else self.weights[chosen]
-        return LooseRows(values, slots.astype(np.int32)[self.labels.codes[chosen]], weights)
+    def in_place(self, features: Block, slots: Indices) -> RowsInPlace:
+        """With their classes as these slots."""
+        classes = np.append(slots, -1).astype(np.int32)[self.labels.codes]
+        weights = np.ones(features.rows) if self.weights is None else self.weights
+        return RowsInPlace(features, classes, weights)
+
+    @property
+    def surely_have_gaps(self) -> bool:
+        """As far as Arrow's marks tell, which takes no look at the values."""
+        return self.block.has_nulls and bool(self.labels.codes.min() >= 0)
 
     def fault(self) -> InputError:
         """The error, once adding these rows has failed."""
-        found = self._first_graded(self.worst_allowed + 1)
+        found = self._first_graded(OUT_OF_RANGE if self.allows_gaps else MISSING)
         return found or InputError("The weights overflow. Rescale them.")
 
     def _first_graded(self, grade: int) -> InputError | None:

@@ -21,6 +21,7 @@ from streamgda.stats.categories import Categories, indicator_places, one_hot_of,
 from streamgda.stats.gaps.base import Gaps
 from streamgda.stats.gaps.by_column import ByColumn
 from streamgda.stats.gaps.by_pattern import ByPattern
+from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.ledger import BLANK, Ledger
 from streamgda.stats.moments import Moments, Shape
@@ -162,24 +163,39 @@ class Totals:
             raise
         return result
 
-    def _add_counted(self, rows: Rows, threads: int) -> None:
+    def _add_counted(self, rows: Rows, threads: int, *, expects_gaps: bool) -> None:
         labels = rows.labels
         grown, slots = self._grown(labels.keys, labels.type, rows.categories())
         features = rows.features(grown.one_hot) if self.categories else rows.block
+        if expects_gaps:
+            vars(self).update(vars(grown))
+            self._add_with_gaps(rows.in_place(features, slots))
+            return
         add = partial(grown.moments.add, features, labels.codes, slots, rows.weights, threads)
+        skipped = self._become(grown, slots, add)
+        if skipped is None:
+            return
+        if not rows.allows_gaps:
+            raise rows.fault()
+        self._add_with_gaps(rows.in_place(features, slots).copied(skipped).in_place())
+
+    def _add_with_gaps(self, rows: RowsInPlace) -> None:
+        room = len(self.classes)
+        self.gaps, complete = (self.gaps or self._no_gaps()).plus_rows(rows, room)
+        if complete:
+            self.moments.merge(complete, np.arange(room))
+
+    def add_rows(self, rows: Rows, threads: int = 1, *, expects_gaps: bool = False) -> None:
+        """An unsound value raises, as do too scattered gaps, and leaves the totals spoilt.
+
+        `expects_gaps` spares rows that have many of them the try at adding only complete ones.
+        """
+        labels = rows.labels
         try:
-            skipped = self._become(grown, slots, add)
+            if labels.keys:
+                self._add_counted(rows, threads, expects_gaps=expects_gaps)
         except OverflowError:
             raise rows.fault() from None
-        if skipped is not None:
-            incomplete = rows.loose(features, skipped, slots)
-            self.gaps = (self.gaps or self._no_gaps()).plus_rows(incomplete, len(self.classes))
-
-    def add_rows(self, rows: Rows, threads: int = 1) -> None:
-        """An unsound value raises, as do too scattered gaps, and leaves the totals spoilt."""
-        labels = rows.labels
-        if labels.keys:
-            self._add_counted(rows, threads)
         if labels.unlabelled or rows.incomplete or rows.weightless:
             self.ledger += Ledger(
                 unlabelled=labels.unlabelled, weightless=rows.weightless, incomplete=rows.incomplete

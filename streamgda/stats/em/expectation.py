@@ -10,7 +10,7 @@ from streamgda.errors import InputError
 from streamgda.kernels.arrays import Floats
 from streamgda.kernels.block import Block
 from streamgda.kernels.fill_gaps import Doubt, Guess, fill_gaps
-from streamgda.stats.gaps.loose import LooseRows
+from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.moments import Moments, Shape
 from streamgda.stats.regression import correlations
 
@@ -56,13 +56,11 @@ class Expected:
         doubt = Doubt(*np.zeros((2, *guess.precisions.shape)))
         return cls(Moments.zeros(Shape(scatter, width, classes)), doubt)
 
-    def add(self, rows: LooseRows, guess: Guess) -> Self:
-        """It overwrites the rows."""
-        fill_gaps(rows.values, rows.classes, rows.weights, guess, self.doubt)
-        weights = None if (rows.weights == 1).all() else rows.weights
+    def add(self, rows: RowsInPlace, guess: Guess) -> Self:
+        block = Block.of_matrix(fill_gaps(*rows, guess, self.doubt))
         slots = np.arange(self.filled.room)
         with suppress(OverflowError):
-            if self.filled.add(Block.of_matrix(rows.values), rows.classes, slots, weights) is None:
+            if self.filled.add(block, rows.classes, slots, rows.uneven_weights) is None:
                 return self
         raise InputError(
             "Some values are so large or so small that filling the gaps overflows. Rescale the "

@@ -61,8 +61,7 @@ class StandingRows:
         for pattern, moments in sorted({(): complete, **gaps.summaries}.items()):
             parts += _standing_for(moments, pattern, origins, is_shared=is_shared)
         if len(loose := gaps.loose):
-            by_class = loose.take(np.argsort(loose.classes, kind="stable"))
-            in_runs = by_class.take(by_class.grouping().order())
+            in_runs = loose.in_runs()
             in_runs.values[:] -= origins[in_runs.classes]
             parts.append(in_runs)
         self._rows = LooseRows.joined(parts)
@@ -73,8 +72,8 @@ class StandingRows:
         guess = guess._replace(origins=np.zeros_like(guess.origins))
 
         def of_part(start: int) -> Expected:
-            rows = np.arange(start, min(start + self._part_rows, len(self._rows)))
-            return Expected.zero(guess).add(self._rows.take(rows), guess)
+            rows = self._rows.in_place(slice(start, start + self._part_rows))
+            return Expected.zero(guess).add(rows, guess)
 
         starts = range(0, len(self._rows), self._part_rows)
         return reduce(Expected.merge, ordered_map(of_part, starts, thread_count()))

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from streamgda.kernels.arrays import Floats, Indices
-from streamgda.stats.gaps.loose import LooseRows
+from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.moments import Moments
 from streamgda.stats.subtraction import Names
 
 
-class Selected(NamedTuple):
+class Parted(NamedTuple):
+    """A summary, and the moments of any complete rows that it doesn't hold."""
+
     gaps: "Gaps"
-    complete: Moments | None  # of the rows that lacked only other features
+    complete: Moments | None
 
 
 class Gaps(ABC):
@@ -26,7 +28,7 @@ class Gaps(ABC):
         """(room, 4), as the moments keep theirs."""
 
     @abstractmethod
-    def plus_rows(self, rows: LooseRows, room: int) -> Self: ...
+    def plus_rows(self, rows: RowsInPlace, room: int) -> Parted: ...
 
     @abstractmethod
     def plus(self, other: Self, slots: Indices, room: int) -> Self:
@@ -43,5 +45,5 @@ class Gaps(ABC):
         """Some classes, in a new order."""
 
     @abstractmethod
-    def select(self, features: Sequence[int], room: int) -> Selected:
+    def select(self, features: Sequence[int], room: int) -> Parted:
         """As `Moments.select`."""

@@ -11,8 +11,8 @@ from streamgda.kernels.arrays import Floats, Indices
 from streamgda.kernels.column_sums import column_sums
 from streamgda.kernels.state import ROWS, SQUARED_WEIGHTS, WEIGHT
 from streamgda.stats import subtraction
-from streamgda.stats.gaps.base import Gaps, Selected
-from streamgda.stats.gaps.loose import LooseRows, Pattern
+from streamgda.stats.gaps.base import Gaps, Parted
+from streamgda.stats.gaps.loose import Pattern, RowsInPlace
 from streamgda.stats.moments import Moments
 from streamgda.stats.subtraction import Names, not_contained, remaining
 
@@ -37,8 +37,8 @@ class ByColumn(Gaps):
         return cls(np.zeros((0, 4)), *np.zeros((4, 0, width)))
 
     @classmethod
-    def of_rows(cls, rows: LooseRows, room: int) -> Self:
-        return cls(rows.counts(room), *column_sums(rows.values, rows.classes, rows.weights, room))
+    def of_rows(cls, rows: RowsInPlace, room: int) -> Self:
+        return cls(rows.counts(room), *column_sums(*rows, room))
 
     @classmethod
     def _of_moments(cls, moments: Moments, missing: Pattern) -> Self:
@@ -69,6 +69,8 @@ class ByColumn(Gaps):
 
     def take(self, slots: Indices, room: int) -> Self:
         """A slot that is -1 or past the end gives a class without rows."""
+        if np.array_equal(slots, np.arange(len(self.seen))):
+            return self
         places = np.minimum(slots, len(self.seen))
         return type(self)(*(np.pad(own, ((0, 1), (0, 0)))[places] for own in self.arrays))
 
@@ -81,8 +83,8 @@ class ByColumn(Gaps):
     def _gaps_to(self, other: Self) -> Floats:
         return (other.pivots - self.pivots) + (other.offsets - self.offsets)
 
-    def plus_rows(self, rows: LooseRows, room: int) -> Self:
-        return self.plus(self.of_rows(rows, room), np.arange(room), room)
+    def plus_rows(self, rows: RowsInPlace, room: int) -> Parted:
+        return Parted(self.plus(self.of_rows(rows, room), np.arange(room), room), complete=None)
 
     def plus(self, other: Self, slots: Indices, room: int) -> Self:
         mine, theirs = self._beside(other, slots, room)
@@ -136,5 +138,5 @@ class ByColumn(Gaps):
     def of_features(self, features: Sequence[int]) -> Self:
         return type(self)(self.class_counts, *(own[:, features] for own in self.arrays[1:]))
 
-    def select(self, features: Sequence[int], room: int) -> Selected:
-        return Selected(self.of_features(features), complete=None)
+    def select(self, features: Sequence[int], room: int) -> Parted:
+        return Parted(self.of_features(features), complete=None)

@@ -4,7 +4,7 @@ A pattern has moments of its own, with zeros in its gaps. Until those would be s
 rows, the rows are kept as they are.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import starmap
@@ -14,16 +14,15 @@ import numpy as np
 
 from streamgda.errors import InputError
 from streamgda.kernels.arrays import Floats, Indices, Mask
-from streamgda.kernels.block import Block
 from streamgda.stats import subtraction
-from streamgda.stats.gaps.base import Gaps, Selected
+from streamgda.stats.gaps.base import Gaps, Parted
 from streamgda.stats.gaps.by_column import ByColumn
-from streamgda.stats.gaps.loose import Grouping, LooseRows, Pattern
+from streamgda.stats.gaps.loose import Grouping, LooseRows, Pattern, RowsInPlace
 from streamgda.stats.moments import Moments, Shape
 from streamgda.stats.subtraction import Names
 
-BUDGET = 64_000_000  # bytes, or twice the complete rows' moments if that is more
-_WORTH_A_CALL = 256  # rows: fewer wait for more of their pattern, while there is room
+BUDGET = 32_000_000  # bytes, or twice the complete rows' moments if that is more
+_WORTH_A_SUMMARY = 256  # rows: fewer wait for more of their pattern, while there is room
 _MOST_PARTS = 64
 
 
@@ -55,18 +54,22 @@ class ByPattern(Gaps):
     def loose(self) -> LooseRows:
         return LooseRows.joined(self.parts or [LooseRows.none(self.width)])
 
+    @property
+    def _row_bytes(self) -> int:
+        return 8 * self.width + 12  # with its weight and its class
+
     @cached_property
     def _loose_bytes(self) -> int:
-        return sum(part.bytes for part in self.parts)
+        return sum(map(len, self.parts)) * self._row_bytes
 
     def counts(self, room: int) -> Floats:
-        counts = sum((part.counts(room) for part in self.parts), np.zeros((room, 4)))
+        counts = sum((part.in_place().counts(room) for part in self.parts), np.zeros((room, 4)))
         for moments in self.summaries.values():
             counts[: moments.room] += moments.state.counts[:room]
         return counts
 
     def by_column(self, room: int) -> ByColumn:
-        columns = ByColumn.of_rows(self.loose, room)
+        columns = ByColumn.of_rows(self.loose.in_place(), room)
         for pattern in sorted(self.summaries):
             columns = columns.plus_moments(self.summaries[pattern], room, missing=pattern)
         return columns
@@ -79,55 +82,82 @@ class ByPattern(Gaps):
             return Moments.zeros(Shape(self.scatter, self.width, room))
         return held.with_room(room, in_use=held.room)
 
-    def _taking_in(self, rows: LooseRows, room: int, choose: Callable[[Grouping], Mask]) -> Self:
-        """With more rows: those of the chosen patterns in moments, and the others loose."""
-        if not len(rows):
-            return self
-        grouping = rows.grouping()
-        is_chosen = choose(grouping)
+    def _summarised(
+        self, rows: RowsInPlace, room: int, grouping: Grouping, chosen: Indices
+    ) -> dict[Pattern, Moments]:
+        """The moments of some patterns with their rows added, in one pass over all the rows."""
+        patterns = list(map(grouping.pattern, chosen.tolist()))
+        shape = Shape(self.scatter, self.width, room)
+        stack, layers = Moments.stacked([self.summaries.get(own) for own in patterns], shape)
+        first_slots = np.full(len(grouping.sizes), -1, np.int32)
+        first_slots[chosen] = room * np.arange(len(chosen))
+        firsts = first_slots[grouping.numbers]
+        codes = np.where((firsts | rows.classes) < 0, np.int32(-1), firsts + rows.classes)
+        stack.add(rows.block, codes, np.arange(stack.room), rows.uneven_weights, zeroes_gaps=True)
+        copies = (layer.with_room(room, in_use=room) for layer in layers)  # A view holds all.
+        return dict(zip(patterns, copies, strict=True))
+
+    def _taking_in(self, rows: RowsInPlace, room: int, grouping: Grouping, chosen: Mask) -> Self:
+        """With more rows: complete ones and the chosen patterns in moments, and the rest loose."""
+        is_there = grouping.sizes > 0
+        is_chosen = is_there & (chosen | grouping.is_complete)
         summaries = dict(self.summaries)
-        for pattern, members in grouping.members(is_chosen):
-            own = rows.take(members)
-            own.values[:, pattern] = 0
-            summaries[pattern] = self._own_copy(pattern, room)
-            block = Block.of_matrix(own.values)
-            summaries[pattern].add(block, own.classes, np.arange(room), own.weights)
-        rest = rows.where(~is_chosen[grouping.numbers])
-        parts = (*self.parts, rest) if len(rest) else self.parts
-        if len(parts) > _MOST_PARTS:
-            parts = (LooseRows.joined(parts),)
+        parts = self.parts
+        if is_chosen.any():
+            summaries |= self._summarised(rows, room, grouping, np.flatnonzero(is_chosen))
+        if (is_there & ~is_chosen).any():
+            parts = (*parts, rows.copied(~is_chosen[grouping.numbers]))
         return replace(self, summaries=summaries, parts=parts)
 
-    def _taking_in_common(self, rows: LooseRows, room: int, least: int = _WORTH_A_CALL) -> Self:
-        enough = max(least, Shape(self.scatter, self.width, room).bytes // (8 * self.width + 12))
-        return self._taking_in(rows, room, lambda grouping: grouping.sizes >= enough)
+    def _are_common(self, grouping: Grouping, room: int, least: int) -> Mask:
+        """Which patterns have at least so many rows, and more than their moments would take."""
+        moments_as_rows = Shape(self.scatter, self.width, room).bytes / self._row_bytes
+        return grouping.sizes >= max(least, moments_as_rows)
+
+    def _with_loose_summarised(self, room: int, grouping: Grouping, chosen: Mask) -> Self:
+        """Part by part, since joining them first would take as much memory again."""
+        ends = np.cumsum([len(part) for part in self.parts])
+        pairs = list(zip(self.parts, np.split(chosen[grouping.numbers], ends[:-1]), strict=True))
+        rows = LooseRows.joined([part.where(own) for part, own in pairs]).in_place()
+        rest = tuple(part.where(~own) for part, own in pairs if not own.all())
+        found = rows.grouping()
+        return replace(self, parts=rest)._taking_in(rows, room, found, chosen=found.sizes > 0)
 
     def summarising(self, room: int, patterns: Collection[Pattern] | None = None) -> Self:
         """With no loose row of some patterns, or of any."""
+        if not self.parts:
+            return self
+        grouping = Grouping.of_parts(self.parts)
+        found = map(grouping.pattern, range(len(grouping.sizes)))
+        chosen = np.array([patterns is None or pattern in patterns for pattern in found], bool)
+        return self._with_loose_summarised(room, grouping, chosen)
 
-        def choose(grouping: Grouping) -> Mask:
-            found = map(grouping.pattern, range(len(grouping.sizes)))
-            return np.array([patterns is None or pattern in patterns for pattern in found])
-
-        return replace(self, parts=())._taking_in(self.loose, room, choose)
+    def _parted(self) -> tuple[Self, Moments | None]:
+        summaries = dict(self.summaries)
+        complete = summaries.pop((), None)
+        return replace(self, summaries=summaries), complete
 
     def most_summaries(self, room: int) -> float:
         return max(BUDGET / Shape(self.scatter, self.width, room).bytes, 2)
 
-    def _is_within_budget(self, room: int) -> bool:
-        loose_as_summaries = self._loose_bytes / Shape(self.scatter, self.width, room).bytes
-        return loose_as_summaries + len(self.summaries) <= self.most_summaries(room)
+    def _fits(self, room: int, loose_bytes: int, summaries: int) -> bool:
+        loose_as_summaries = loose_bytes / Shape(self.scatter, self.width, room).bytes
+        return loose_as_summaries + summaries <= self.most_summaries(room)
 
     def _tidied(self, room: int, before: Self) -> Self:
-        """The loose rows are searched for common patterns whenever they have doubled."""
-        tidy = self
-        if self._loose_bytes.bit_length() > before._loose_bytes.bit_length():
-            tidy = replace(self, parts=())._taking_in_common(self.loose, room)
-        if not tidy._is_within_budget(room):
-            tidy = replace(tidy, parts=())._taking_in_common(tidy.loose, room, least=1)
-            if not tidy._is_within_budget(room):
-                raise TooScatteredError
-        return tidy
+        """The loose rows are searched for common patterns each time that they grow fourfold."""
+        has_grown = self._loose_bytes.bit_length() // 2 > before._loose_bytes.bit_length() // 2
+        is_within_budget = self._fits(room, self._loose_bytes, len(self.summaries))
+        if is_within_budget and not has_grown:
+            return self if len(self.parts) <= _MOST_PARTS else replace(self, parts=(self.loose,))
+        grouping = Grouping.of_parts(self.parts or [self.loose])
+        is_common = self._are_common(grouping, room, _WORTH_A_SUMMARY if is_within_budget else 1)
+        # Judged before any copy is made, since that would take as much memory again.
+        staying = int(grouping.sizes[~is_common].sum()) * self._row_bytes
+        patterns = {*self.summaries, *map(grouping.pattern, np.flatnonzero(is_common).tolist())}
+        if not self._fits(room, staying, len(patterns)):
+            raise TooScatteredError
+        return self._with_loose_summarised(room, grouping, is_common)
 
     def _with_summaries(
         self, added: Iterable[tuple[Pattern, Moments]], slots: Indices, room: int
@@ -141,13 +171,16 @@ class ByPattern(Gaps):
 
     # Algebra.
 
-    def plus_rows(self, rows: LooseRows, room: int) -> Self:
-        return self._taking_in_common(rows, room)._tidied(room, before=self)
+    def plus_rows(self, rows: RowsInPlace, room: int) -> Parted:
+        grouping = rows.grouping()
+        is_common = self._are_common(grouping, room, _WORTH_A_SUMMARY)
+        gaps, complete = self._taking_in(rows, room, grouping, is_common)._parted()
+        return Parted(gaps._tidied(room, before=self), complete)
 
     def plus(self, other: Self, slots: Indices, room: int) -> Self:
         grown = self._with_summaries(other.summaries.items(), slots, room)
-        added = other.loose.renumbered(slots)
-        return grown._taking_in_common(added, room)._tidied(room, before=self)
+        parts = (*self.parts, *(part.renumbered(slots) for part in other.parts))
+        return replace(grown, parts=parts)._tidied(room, before=self)
 
     def minus(self, other: Self, slots: Indices, names: Names) -> Self:
         patterns = {*self.summaries, *other.summaries}
@@ -175,14 +208,12 @@ class ByPattern(Gaps):
         summaries = {own: self._own_copy(own, room).take(slots) for own in self.summaries}
         return self._holding(summaries, self.loose.renumbered(numbers))
 
-    def select(self, features: Sequence[int], room: int) -> Selected:
+    def select(self, features: Sequence[int], room: int) -> Parted:
         def selected(pattern: Pattern, moments: Moments) -> tuple[Pattern, Moments]:
             lacking = tuple(np.flatnonzero(np.isin(features, pattern)).tolist())
             return lacking, moments.select(features, classes=moments.room)
 
         chosen = self._holding({}, self.loose.select(features))
         added = starmap(selected, self.summaries.items())
-        chosen = chosen._with_summaries(added, np.arange(room), room).summarising(room, [()])
-        summaries = dict(chosen.summaries)
-        complete = summaries.pop((), None)
-        return Selected(replace(chosen, summaries=summaries), complete)
+        chosen = chosen._with_summaries(added, np.arange(room), room)
+        return Parted(*chosen.summarising(room, patterns=[()])._parted())

@@ -9,7 +9,7 @@ import numpy as np
 from streamgda.errors import InputError
 from streamgda.kernels.arrays import Floats, Indices
 from streamgda.stats.gaps.base import Gaps
-from streamgda.stats.gaps.loose import LooseRows
+from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.subtraction import Names
 from streamgda.storage.gda.header import Filling
 
@@ -36,7 +36,7 @@ class Spent(Gaps):
     def take(self, slots: Indices, room: int) -> Self:
         return self
 
-    def plus_rows(self, rows: LooseRows, room: int) -> NoReturn:
+    def plus_rows(self, rows: RowsInPlace, room: int) -> NoReturn:
         self.refuse()
 
     def plus(self, other: Self, slots: Indices, room: int) -> NoReturn:
