@@ -1,5 +1,8 @@
 """Published results, through Parquet."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -20,7 +23,7 @@ def errors(model, path, label, filters):
 
 @pytest.fixture
 def pokemon(outside, tmp_path):
-    return write(tmp_path / "pokemon.parquet", pd.read_csv(outside / "pokemon.csv"))
+    return Path(shutil.copy(outside / "pokemon.csv", tmp_path))
 
 
 def two_types(test):

@@ -105,6 +105,25 @@ def option_files() -> list[str]:
     return click.get_current_context().meta.setdefault("streamgda.option_files", [])
 
 
+def _csv_value(name: str, text: str) -> Json:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    is_count = text.removeprefix("-").isdecimal() and not name.startswith("null")
+    return json.loads(text) if is_count or (text[1:] and text[0] in "[{") else text
+
+
+def _csv_options(texts: tuple[str, ...]) -> dict[str, Json]:
+    options = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ValueError(f"{text!r} is not KEY=VALUE, such as 'sep=;'.")
+        if name in options:
+            raise ValueError(f"{name} is given twice. Give several values as a list in JSON.")
+        options[name] = _csv_value(name, value)
+    return options
+
+
 def _priors(text: str) -> Json:
     if text == "uniform":
         return text
@@ -172,6 +191,13 @@ running = _together(
         type=click.Choice(COPIES),
         default="error",
         help="Refuse identical files, skip all but the first, or count each.",
+    ),
+    click.option(
+        "--csv",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_parsed(_csv_options),
+        help="An option of DuckDB's read_csv, such as 'nullstr=?'. Lists and dicts are JSON.",
     ),
     click.option("--threads", type=click.IntRange(1), help="By default, all cores."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),

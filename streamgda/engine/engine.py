@@ -48,8 +48,8 @@ class Engine:
         thread_count(self.threads)  # A wrong count is refused before any work.
         if self.client is not None and not self.source.can.go_to_workers:
             raise InputError(
-                "A cluster's workers read Parquet files themselves. Write the data to files that "
-                "they can reach, or leave out client=."
+                "A cluster's workers read Parquet files themselves, or CSV. Write the data to "
+                "files that they can reach, or leave out client=."
             )
 
     @property
@@ -122,10 +122,12 @@ class Engine:
 
     def _splits_at_once(self, request: Request, state_bytes: int = 0) -> int:
         """As many as the cores, the memory and the source allow."""
+        if self.source.one_reader_fills_all_cores:
+            return 1
         readers = _READER_BUDGET * self._cores // (self.source.reader_bytes(request) + 1)
         states = max(2, _STATE_BUDGET // (state_bytes + 1))
         most = max(1, min(self._cores, readers, states))
-        if self.source.rows is None:
+        if not self.source.can.keep_order:  # Looking at its splits would read them.
             return most
         return max(1, len(list(islice(self.source.splits(request), most))))
 
@@ -142,6 +144,7 @@ class Engine:
     ) -> _Results[State]:
         at_once = self._splits_at_once(request, reduction.state_bytes)
         reduction = reduction.with_threads(self._cores // at_once)
+        request = replace(request, threads=self._cores // at_once)
         # Cores without a split of their own decode columns, a batch ahead of the work.
         has_spare_cores = at_once < self._cores and self.source.can.decode_on_threads
         stopped = threading.Event()
@@ -166,7 +169,7 @@ class Engine:
         """A split's results are too many to hold, so one is read at a time, by all cores."""
         # A single reader leaves memory for larger batches.
         sizes = request.sizes._replace(batch=max(request.sizes.batch, request.sizes.split // 2))
-        splits = self.source.splits(replace(request, sizes=sizes))
+        splits = self.source.splits(replace(request, sizes=sizes, threads=self._cores))
         is_threaded = self._cores > 1
         batches = chain.from_iterable(s.batches(threaded=is_threaded, tick=tick) for s in splits)
         if not is_threaded:

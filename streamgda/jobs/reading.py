@@ -11,6 +11,7 @@ from streamgda.data.types import CsvOptions, Filters
 from streamgda.errors import listing
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.reader import FeatureReader
+from streamgda.sources.csv.format import Csv
 from streamgda.sources.files.discover import EMPTY
 from streamgda.sources.opening import SourceLike, open_source
 from streamgda.sources.source import Request, Sizes, Source, closed_on_failure
@@ -43,7 +44,7 @@ def label_title(source: Source) -> str:
 def warn_of_empty_files(source: Source) -> None:
     """For jobs that have no summary to name them in. A failed upload leaves one."""
     empty = (name for name, reason in source.passed_over.items() if reason == EMPTY)
-    if names := [name for name in empty if name.endswith(PARQUET_SUFFIXES)]:
+    if names := [name for name in empty if name.endswith((*PARQUET_SUFFIXES, *Csv.suffixes))]:
         warnings.warn(f"Empty files are passed over: {listing(names)}.", stacklevel=3)
 
 
@@ -55,5 +56,4 @@ def reader_for(feature_map: FeatureMap, source: Source) -> FeatureReader:
 
 
 def request_for(reader: FeatureReader, sizes: Sizes, also: Iterable[str] = ()) -> Request:
-    columns = list(dict.fromkeys([*reader.columns, *also]))
-    return Request(columns, sizes, few_valued=reader.feature_map.categorical)
+    return Request(reader.columns, sizes, reader.feature_map.categorical, kept=list(also))

@@ -7,8 +7,8 @@ import psutil
 from pyarrow import fs
 
 from streamgda.errors import InputError
-from streamgda.sources.files.discover import Root, is_hidden, list_files
-from streamgda.sources.files.format import FileFormat
+from streamgda.sources.files.discover import Root, is_hidden
+from streamgda.sources.formats import find_files
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import PARQUET_SUFFIXES, Location
 from streamgda.storage.scores import SCORES
@@ -23,12 +23,12 @@ def _refuse_within(roots: Sequence[Root], output: Output) -> None:
         )
 
 
-def guard_paths(locations: Sequence[Location], form: type[FileFormat], output: Output) -> None:
+def guard_paths(locations: Sequence[Location], output: Output) -> None:
     """For files, folders and globs."""
-    roots = [Root.of(location) for location in locations]
     if output.location.info().type != fs.FileType.NotFound:
-        output.check_spares(file.location for file in list_files(roots, form).files)
-    _refuse_within(roots, output)
+        listing = find_files(locations, expect_csv=True).listing
+        output.check_spares(file.location for file in listing.files)
+    _refuse_within([Root.of(location) for location in locations], output)
 
 
 def _seen_from(destination: Location, files: Sequence[Location]) -> Sequence[Location]:

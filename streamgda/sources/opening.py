@@ -1,6 +1,7 @@
 """From whatever a user passes to a `Source`."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from types import GeneratorType
 from typing import Protocol, TypeAlias
 
@@ -13,8 +14,11 @@ from streamgda.data.roles import GivenRoles, batch_with_roles
 from streamgda.data.types import CsvOptions, Filters, Matrix
 from streamgda.errors import InputError, require_choice
 from streamgda.sources import guards, queries
+from streamgda.sources.csv.format import Csv
 from streamgda.sources.files.copies import COPIES
+from streamgda.sources.files.format import FileFormat
 from streamgda.sources.files.opening import FileOpener
+from streamgda.sources.formats import find_files
 from streamgda.sources.memory import MemorySource
 from streamgda.sources.parquet.format import Parquet
 from streamgda.sources.source import Source, closed_on_failure
@@ -43,16 +47,26 @@ def _paths_in(given: object) -> Sequence[PathLike] | None:
     return listed if all(isinstance(item, PATH_TYPES) for item in listed) else None
 
 
-def _open(given: object, roles: GivenRoles, filters: Filters | None, *, find_gaps: bool) -> Source:
-    def opener() -> FileOpener:
-        return FileOpener(Parquet(), roles.require_names(), filters, find_gaps)
+def _open(
+    given: object,
+    roles: GivenRoles,
+    filters: Filters | None,
+    csv: CsvOptions | None,
+    *,
+    find_gaps: bool,
+) -> Source:
+    def opener(form: FileFormat) -> FileOpener:
+        return FileOpener(form, roles.require_names(), filters, find_gaps)
 
     if paths := _paths_in(given):
-        return opener().open_paths([Location.of(path) for path in paths])
+        locations = [Location.of(path) for path in paths]
+        roots, form, listing = find_files(locations, expect_csv=bool(csv))
+        reader = Csv(csv, roles.require_names()) if issubclass(form, Csv) else Parquet()
+        return opener(reader).open_paths(roots, listing, partial(guards.guard_paths, locations))
     if is_instance(given, "pyarrow.dataset", "Dataset"):
         from streamgda.sources.datasets import open_dataset  # noqa: PLC0415
 
-        return open_dataset(given, opener())
+        return open_dataset(given, opener(Parquet()))
     if is_instance(given, "polars", "LazyFrame"):
         guard = queries.guard_for(queries.polars_paths(given))
         return StreamSource.of(LazyFrameStream(given), roles.require_names(), filters, guard)
@@ -78,7 +92,7 @@ def open_source(
 ) -> Source:
     """With `find_gaps`, files are asked what they know of gaps in their labelled rows."""
     require_choice("copies", copies, COPIES)
-    source = _open(given, roles, filters, find_gaps=find_gaps)
+    source = _open(given, roles, filters, csv, find_gaps=find_gaps)
     with closed_on_failure(source):
         for column in source.roles:
             source.type_of(column)
@@ -87,4 +101,4 @@ def open_source(
 
 def guard_files(paths: Sequence[PathLike], output: Output) -> None:
     """Refuse an output that would spoil the files at some paths, without opening them."""
-    guards.guard_paths([Location.of(path) for path in paths], Parquet, output)
+    guards.guard_paths([Location.of(path) for path in paths], output)

@@ -39,6 +39,8 @@ class Request:
     columns: Sequence[ColumnKey]
     sizes: Sizes
     few_valued: Collection[str] = ()  # columns that are worth reading as dictionaries
+    kept: Sequence[str] = ()  # further columns, each wanted as its `type_of`
+    threads: int = 1  # that a reader may use, if it is told to use any
 
 
 class Part(Protocol):
@@ -117,6 +119,14 @@ class Source(ABC):
         """The memory that reading one split takes, beyond its batches."""
         return 0
 
+    @property
+    def one_reader_fills_all_cores(self) -> bool:
+        return False
+
+    def numbered(self, threads: int) -> Self:
+        """With each row's number in the whole source exact, which may take counting them."""
+        return self
+
     # Its columns.
 
     def peek(self, columns: Sequence[ColumnKey]) -> Iterator[Batch]:
@@ -153,7 +163,9 @@ class Source(ABC):
 
     def _columns_to_read(self, request: Request) -> list[str]:
         tested = self.filter.schema.names if self.filter else ()
-        return list(dict.fromkeys([*names_in(request.columns), *self.roles, *tested]))
+        return list(
+            dict.fromkeys([*names_in(request.columns), *request.kept, *self.roles, *tested])
+        )
 
     # Its files.
 

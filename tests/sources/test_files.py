@@ -1,7 +1,4 @@
 import os
-import re
-import subprocess
-import sys
 from decimal import Decimal
 
 import duckdb
@@ -209,17 +206,6 @@ def test_a_damaged_file_is_named_and_leaves_no_output(tmp_path, rows, damage):
         with pytest.raises(sg.InputError, match=f"b.parquet .*{damage}"):
             job()
     assert os.listdir(tmp_path) == ["data"]
-
-
-@pytest.mark.parametrize("name", ["it's $(data).csv", "data.parquet"])
-def test_a_csv_gets_a_conversion_that_works(tmp_path, rows, name):
-    table_of(*rows).to_pandas().to_csv(tmp_path / name, index=False)
-    with pytest.raises(sg.InputError, match="is CSV, not Parquet") as caught:
-        sg.fit(tmp_path, "label")
-    command = re.sub("^.*Convert it: python", sys.executable, str(caught.value))
-    subprocess.run(command, shell=True, check=True)
-    (tmp_path / name).unlink()
-    assert sg.scan(tmp_path, "label").rows == 600
 
 
 @pytest.mark.parametrize(

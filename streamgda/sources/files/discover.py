@@ -17,6 +17,10 @@ EMPTY = "empty"
 _LEFTOVERS = (".tmp", ".bak")
 
 
+class NoFilesError(InputError):
+    """A folder or glob has no file of some format."""
+
+
 class Listing(NamedTuple):
     """The files of a source, each once."""
 
@@ -135,10 +139,10 @@ class Root(NamedTuple):
                 passed_over[name] = reason
             else:
                 files.append(file)
-        if not files and not strays:
+        if not files and not (strays and form.has_signature):
             refuse_table_formats([self.location.child("*")])
             name = "/".join([str(self.location), *self.patterns])
-            raise InputError(f"There are no {form.name} files at {name}. Check the path.")
+            raise NoFilesError(f"There are no Parquet files at {name}, nor CSV. Check the path.")
         # With no file of the format at all, opening a stray one will say what it is instead.
         return Listing(files or strays[:1], passed_over)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pyarrow as pa
 
@@ -10,8 +9,7 @@ from streamgda.data import arrow
 from streamgda.data.filters import Filter
 from streamgda.data.roles import Roles
 from streamgda.data.types import Filters
-from streamgda.sources import guards
-from streamgda.sources.files.discover import Root, list_files
+from streamgda.sources.files.discover import Listing, Root
 from streamgda.sources.files.format import File, FileFormat, FileInfo
 from streamgda.sources.files.hive import Partitioning
 from streamgda.sources.files.schemas import JointSchema
@@ -19,7 +17,6 @@ from streamgda.sources.files.source import Entry, FileSource
 from streamgda.sources.files.tables import refuse_table_formats
 from streamgda.sources.source import Abilities, Guard
 from streamgda.storage.identity import keys_in
-from streamgda.storage.paths import Location
 from streamgda.threads import ordered_map
 
 _REMOTE_THREADS = 16
@@ -33,16 +30,14 @@ class FileOpener:
     filters: Filters | None
     find_gaps: bool  # in labelled rows, as far as a file tells without reading them
 
-    def open_paths(self, locations: Sequence[Location]) -> FileSource:
+    def open_paths(self, roots: Sequence[Root], listing: Listing, guard: Guard) -> FileSource:
         """Files, folders and globs, with the keys in their folders' names."""
-        roots = [Root.of(location) for location in locations]
-        files, passed_over = list_files(roots, type(self.format))
+        files, passed_over = listing
         refuse_table_formats(file.location for file in files)
         by_path = {file.location.path: file for file in files}
         folders = Partitioning.of_paths(
             list(by_path), lambda path: self.format.writes_null_as_text(by_path[path])
         )
-        guard = partial(guards.guard_paths, locations, type(self.format))
         source = self.open_files(files, folders, guard)
 
         rowless = [
@@ -90,7 +85,7 @@ class FileOpener:
 
         def schema_of(files: Sequence[File]) -> JointSchema:
             threads = 1 if all(file.location.is_local for file in files) else _REMOTE_THREADS
-            infos = list(ordered_map(inspect, files, threads))
+            infos = self.format.settle(list(ordered_map(inspect, files, threads)))
             return JointSchema(self.format, infos, folders, declared)
 
         by_folder = Filter.on_part(self.filters, folders.types, folders.spelt)
@@ -109,9 +104,10 @@ class FileOpener:
     def _filter(self, schema: JointSchema) -> Filter | None:
         only_in_folders = schema.types.keys() - schema.stored
         spelt = {key: kind for key, kind in schema.folders.spelt.items() if key in only_in_folders}
-        test = Filter.of(self.filters, schema.types, spelt)
+        test = self.format.filter(self.filters, schema.types, spelt)
         exact = {name: schema.type_of(name) for name in (test.schema.names if test else ())}
-        if any(kind != arrow.value_type(schema.types[name]) for name, kind in exact.items()):
+        unsure = exact.keys() & schema.provisional
+        if any(exact[name] != arrow.value_type(schema.types[name]) for name in unsure):
             return Filter.of(self.filters, {**schema.types, **exact}, spelt)
         return test
 

@@ -63,6 +63,10 @@ class JointSchema:
         return {name for info in self._examples for name in info.columns.types}
 
     @property
+    def provisional(self) -> set[str]:
+        return {name for info in self._examples for name in info.columns.provisional}
+
+    @property
     def reserved(self) -> dict[str, str]:
         reserved = dict.fromkeys(self.folders.types, "partition key")
         for info in self._examples:

@@ -1,5 +1,6 @@
 """Files of one format as a source."""
 
+import sys
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +10,15 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from streamgda.data import arrow
-from streamgda.data.columns import Types
+from streamgda.data.columns import Types, names_in
 from streamgda.sources.files.copies import find_copies
-from streamgda.sources.files.format import FileInfo
+from streamgda.sources.files.format import FileInfo, Uses
 from streamgda.sources.files.pieces import Piece, Reading
 from streamgda.sources.files.schemas import JointSchema, layout_of
 from streamgda.sources.records import FileRecord
 from streamgda.sources.source import Request, Source, Split, grouped
 from streamgda.storage.identity import FileIdentity
+from streamgda.threads import ordered_map
 
 
 class Entry(NamedTuple):
@@ -39,13 +41,38 @@ class FileSource(Source):
     entries: tuple[Entry, ...]
     schema: JointSchema
 
+    @cached_property
+    def _is_counted(self) -> bool:
+        return all(info.is_counted for info, groups in self.entries if groups)
+
     @property
-    def rows(self) -> int:
+    def rows(self) -> int | None:
+        if not self._is_counted:
+            return None
         return sum(info.group_rows[group] for info, groups in self.entries for group in groups)
 
     @cached_property
     def largest_part(self) -> int:
+        if not self._is_counted:
+            return sys.maxsize
         return max(max(info.group_rows, default=0) for info, _ in self.entries)
+
+    @property
+    def one_reader_fills_all_cores(self) -> bool:
+        unread = (info.file for info, groups in self.entries if groups)
+        return any(map(self.schema.format.fills_all_cores, unread))
+
+    def numbered(self, threads: int) -> Self:
+        def counted(entry: Entry) -> Entry:
+            info = entry.info
+            return (
+                entry if info.is_counted else entry._replace(info=self.schema.format.counted(info))
+            )
+
+        # No row follows the last file's.
+        return replace(
+            self, entries=(*ordered_map(counted, self.entries[:-1], threads), *self.entries[-1:])
+        )
 
     def reader_bytes(self, request: Request) -> int:
         columns = len(self._columns_to_read(request))
@@ -87,6 +114,19 @@ class FileSource(Source):
 
         return replace(self, entries=tuple(map(rest_of, self.entries)))
 
+    def _uses(self, stored: Sequence[str], request: Request) -> Uses:
+        numbers = {*names_in(request.columns), *filter(None, [self.roles.weights])}
+        kept = [(name, self.type_of(name)) for name in request.kept]
+        tested = [(field.name, field.type) for field in self.filter.schema] if self.filter else []
+        return Uses(
+            columns=stored,
+            numbers=numbers.difference(request.few_valued),
+            few_valued={*request.few_valued, *filter(None, [self.roles.label])},
+            converted=[(name, kind) for name, kind in (*kept, *tested) if name in stored],
+            batch_rows=request.sizes.batch,
+            threads=request.threads,
+        )
+
     def _reading(self, like: FileInfo, request: Request) -> Reading:
         wanted = self._columns_to_read(request)
         stored = like.columns.types
@@ -94,12 +134,10 @@ class FileSource(Source):
         read = [name for name in wanted if name in stored]
         casts = {name: given[name] for name in read if given[name] != stored[name]}
         casts |= {name: self.type_of(name) for name in read if name in like.columns.provisional}
-        few_valued = {*request.few_valued, *filter(None, [self.roles.label])}
-        reader = self.schema.format.reader(
-            read, few_valued, like=like, files=self.schema.files, batch_rows=request.sizes.batch
-        )
         return Reading(
-            read_groups=reader,
+            read_groups=self.schema.format.reader(
+                self._uses(read, request), like, self.schema.files
+            ),
             constants={
                 name: arrow.value_type(given[name]) for name in wanted if name not in stored
             },
@@ -123,6 +161,7 @@ class FileSource(Source):
                     partition=info.partition,
                     groups=run,
                     rows=offsets[run.stop] - offsets[run.start],
+                    is_counted=info.is_counted,
                     offset=offsets[run.start],
                     before=before,
                     reached=self._record(info, len(info.group_rows) if is_last else run.stop),

@@ -16,17 +16,8 @@ from streamgda.sources.files.format import Columns, File, FileInfo, Partition
 from streamgda.storage.paths import MAGIC, PARQUET, Location, opened
 
 _MAGIC = MAGIC[PARQUET]
-_PANDAS_READERS = {
-    **dict.fromkeys((".csv", ".txt", ".gz"), ("CSV", "read_csv")),
-    ".tsv": ("CSV", "read_table"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), ("a spreadsheet", "read_excel")),
-}
-
-
-def _suffix_by_content(start: bytes) -> str:
-    if start.startswith(b"PK\3\4"):
-        return ".xlsx"
-    return ".csv" if b"," in start and b"\0" not in start else ""
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_ZIP_MAGIC = b"PK\3\4"
 
 
 def _not_parquet(location: Location, start: bytes) -> InputError:
@@ -38,15 +29,14 @@ def _not_parquet(location: Location, start: bytes) -> InputError:
     if start.startswith(b"PARE"):
         return InputError(f"{location} is encrypted. Pass a pyarrow dataset that has its keys.")
     stem, suffix = posixpath.splitext(str(location))
-    found = _PANDAS_READERS.get(suffix.lower()) or _PANDAS_READERS.get(_suffix_by_content(start))
-    if found:
-        what, reader = found
+    if suffix.lower() in _SPREADSHEETS or start.startswith(_ZIP_MAGIC):
         target = f"{stem}.converted.parquet" if suffix.lower() == ".parquet" else f"{stem}.parquet"
-        script = f"import pandas, sys; pandas.{reader}(sys.argv[1]).to_parquet(sys.argv[2])"
+        script = "import pandas, sys; pandas.read_excel(sys.argv[1]).to_parquet(sys.argv[2])"
         command = shlex.join(["python", "-c", script, str(location), target])
-        return InputError(f"{location} is {what}, not Parquet. Convert it: {command}")
+        return InputError(f"{location} is a spreadsheet, not Parquet. Convert it: {command}")
     return InputError(
-        f"{location} is not a Parquet file. Convert it, or leave it out of the source."
+        f"{location} is not a Parquet file. Convert it, or leave it out of the source. CSV is "
+        "read from files with names such as .csv or .tsv, in a source without Parquet files."
     )
 
 

@@ -1,12 +1,12 @@
 """Parquet as a file format."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from streamgda.data import arrow
 from streamgda.data.filters import Filter
-from streamgda.sources.files.format import File, FileFormat, FileInfo, GroupReader, Partition
+from streamgda.sources.files.format import File, FileFormat, FileInfo, GroupReader, Partition, Uses
 from streamgda.sources.files.hive import KeyTypes
 from streamgda.sources.parquet import footers, pruning
 from streamgda.sources.parquet.int96 import Int96Columns
@@ -24,31 +24,25 @@ class Parquet(FileFormat):
         self._footers = footers.FooterReader()
         self._int96 = Int96Columns()
 
-    @staticmethod
-    def recognises(location: Location) -> bool:
+    @classmethod
+    def recognises(cls, location: Location) -> bool:
         return location.suffix in ("", *PARQUET_SUFFIXES) or format_of(location) == PARQUET
 
     def inspect(self, file: File, partition: Partition, label: str | None) -> FileInfo:
         return self._footers.read(file, partition, label)
 
-    def reader(
-        self,
-        columns: Sequence[str],
-        few_valued: Collection[str],
-        like: FileInfo,
-        files: Sequence[FileInfo],
-        batch_rows: int,
-    ) -> GroupReader:
+    def reader(self, uses: Uses, like: FileInfo, files: Sequence[FileInfo]) -> GroupReader:
+        columns = uses.columns
         types = like.columns.types
         is_text = [
-            n for n in columns if n in few_valued and arrow.value_type(types[n]) == pa.string()
+            n for n in columns if n in uses.few_valued and arrow.value_type(types[n]) == pa.string()
         ]
         old_times = [name for name in columns if name in like.columns.provisional]
         return ParquetReader(
             columns=list(columns),
             as_dictionaries=is_text,
             int96_unit=self._int96.unit_for(old_times, files),
-            batch_rows=batch_rows,
+            batch_rows=uses.batch_rows,
         )
 
     def groups_that_may_pass(self, info: FileInfo, test: Filter, keys: KeyTypes) -> Sequence[int]:

@@ -7,7 +7,6 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamgda.errors import InputError
 from streamgda.sources.files.format import File
 from streamgda.sources.parquet.footers import footer_in, read_tail
 from streamgda.storage.identity import FileIdentity, digest
@@ -19,17 +18,13 @@ _REMOTE_BUFFER = 1 << 22
 _LARGEST_PREFETCH = 1 << 27
 
 
-def _changed(file: File) -> InputError:
-    return InputError(f"{file.location} changed or vanished during the job. Run it again.")
-
-
 @lru_cache(maxsize=2)
 def _metadata(file: File, footer_digest: str) -> pq.FileMetaData:
     """Kept, since a long file has both a long footer and many pieces."""
     with opened(file.location, PARQUET) as stream:
         tail, parquet = read_tail(file, stream)
     if digest(footer_in(tail, parquet.metadata)) != footer_digest:
-        raise _changed(file)
+        raise file.changed()
     return parquet.metadata
 
 
@@ -45,8 +40,7 @@ class ParquetReader:
     ) -> Iterator[pa.RecordBatch]:
         location = file.location
         with reading(location, PARQUET):
-            if File.of(location, location.info()) != file:
-                raise _changed(file)
+            file.require_unchanged()
             metadata = _metadata(file, identity.footer)
             # Stores want few requests, so a piece that isn't large is fetched at once.
             size = sum(metadata.row_group(group).total_byte_size for group in groups)

@@ -1,0 +1,135 @@
+"""Messages for what can't be read, each with its likely cause and the option that mends it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamgda.errors import InputError, listing
+from streamgda.sources.csv import lookalikes
+from streamgda.sources.csv.options import Options, spelt
+from streamgda.storage.paths import Location
+
+_LONGEST_CELL = 80  # characters to show
+_RAGGED = re.compile(
+    r"Line: (\d+)\nOriginal Line: (.*?)\nExpected Number of Columns: (\d+) Found: (\d+)", re.DOTALL
+)
+
+
+def _shown(text: str) -> str:
+    return repr(text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…")
+
+
+def _ragged(location: Location, line: int, text: str, expected: int, found: int) -> InputError:
+    if found > expected:
+        cause = (
+            "Quote any cell that holds the separator, such as a decimal comma. If the lines above "
+            f"are a title, pass {spelt('skip', line - 1)}."
+        )
+    else:
+        cause = (
+            "It may be a note, or cut short. Mend it, or fill such lines with missing values: "
+            f"{spelt('null_padding', True)}."
+        )
+    return InputError(
+        f"{location}: line {line}, {_shown(text.strip())}, has "
+        f"{'more' if found > expected else 'fewer'} cells than the {expected} of the lines above. "
+        f"{cause} To drop such lines, pass {spelt('ignore_errors', True)}."
+    )
+
+
+def unreadable(location: Location, message: str) -> InputError:
+    """From one of DuckDB's errors, whose own advice is for other options than these."""
+    if re.search("(?i)invalid unicode|utf-8", message.partition("Possible")[0]):
+        return InputError(
+            f"{location} isn't UTF-8 text. Save it as that, or name its encoding: "
+            f"{spelt('encoding', 'latin-1')}, or 'utf-16'."
+        )
+    if ragged := _RAGGED.search(message):
+        return _ragged(location, int(ragged[1]), ragged[2], int(ragged[3]), int(ragged[4]))
+    if re.search("Error when sniffing|invalid state|unterminated quote", message):
+        line = re.search(r"on (Line: \d+)", message)
+        where = f", at {line[1].lower().replace(':', '')}" if line else ""
+        return InputError(
+            f"{location} can't be cut into cells{where}. It may have a stray quote, or mix line "
+            f"endings: mend it, or pass {spelt('strict_mode', False)}. Or give its sep, quote, "
+            "escape or encoding in the same way."
+        )
+    cause = " ".join(re.split("Possible|LINE 1", message)[0].split()).rstrip(".")
+    return InputError(
+        f"{location} can't be read as CSV: {cause[:400]}. Check the file, and the CSV options."
+    )
+
+
+def doubtful_header(location: Location, names: Sequence[str], column: str) -> InputError | None:
+    """For a file that lacks a column, if that looks like the fault of its first line."""
+    lacks = f"{location} has no column {column!r}"
+    if len(names) == 1:
+        return InputError(
+            f"{lacks}: its header is the one cell {_shown(names[0])}. Give its separator, as in "
+            f"{spelt('sep', ' ')}, or the lines above its header, as in {spelt('skip', 1)}. "
+            "If those are plain, look for a stray quote."
+        )
+    if 2 * sum(bool(re.fullmatch(r"[-+]?[\d.]+", name)) for name in names) >= len(names):
+        return InputError(
+            f"{lacks}, and its header looks like a row of data: {listing(names)}. If it has no "
+            f"header, name its columns, as in {spelt('names', ['x', 'y', column])}."
+        )
+    return None
+
+
+def doubtful_dates(column: str, example: str, options: Options) -> InputError:
+    return InputError(
+        f"The filter tests column {column!r}, which has {_shown(example)}: a date that isn't "
+        f"YYYY-MM-DD is never guessed. Give its form, as in {spelt('dateformat', '%d/%m/%Y')}, or "
+        f"timestampformat for times. To compare text, pass {options.with_type(column, 'VARCHAR')}."
+    )
+
+
+class BadCell(NamedTuple):
+    column: str
+    row: int
+    text: str
+
+    def _is(self, pattern: str) -> bool:
+        return re.fullmatch(pattern, self.text.strip()) is not None
+
+    def _as_number(self, options: Options) -> str | None:
+        """Advice for a cell that is some way of writing a number."""
+        readings = []
+        if self._is(lookalikes.DECIMAL_COMMA) and options.decimal_separator != ",":
+            readings.append(f"If that is a decimal comma, pass {spelt('decimal_separator', ',')}.")
+        if self._is(r"[-+]?\d*\.\d+") and options.decimal_separator == ",":
+            readings.append("If that is a decimal point, leave out decimal_separator.")
+        if self._is(lookalikes.GROUPED):
+            separator = re.sub(r"[-+\d]", "", self.text.strip())[0]
+            if separator != options.thousands:
+                option = spelt("thousands", separator)
+                readings.append(f"If {separator!r} separates thousands, pass {option}.")
+        if not readings and self._is(lookalikes.DRESSED_NUMBER):
+            return "It seems to have a unit or a sign with it. Remove that from the column's cells."
+        return " ".join(readings) or None
+
+    def error(
+        self, location: Location, wanted: str, options: Options, *, is_feature: bool
+    ) -> InputError:
+        """`wanted` says what the column's other cells are."""
+        as_text = options.with_type(self.column, "VARCHAR")
+        otherwise = f"If the column is text, pass {as_text}."
+        if is_feature:
+            otherwise = (
+                f"If the column is no feature, exclude it, make it categorical, or pass {as_text}."
+            )
+        if self.text.strip().lstrip("\ufeff") == self.column:
+            advice = "The header is repeated, as when files are joined. Pass them apart."
+            otherwise = ""
+        elif self._is(r"[-+]?(0|[1-9]\d*)?\.\d+") and "integer" in wanted:
+            advice = f"To allow fractions, pass {options.with_type(self.column, 'DOUBLE')}."
+        elif self._is(r"[-+]?\d+"):
+            advice = ""
+        else:
+            missing = f"If it marks a missing value, pass {options.with_null(self.text)}."
+            advice = self._as_number(options) or missing
+        problem = f"{location}: column {self.column!r}, row {self.row}, is {_shown(self.text)}"
+        return InputError(
+            " ".join(filter(None, [f"{problem}, which isn't {wanted}.", advice, otherwise]))
+        )

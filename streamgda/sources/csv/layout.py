@@ -1,0 +1,117 @@
+"""Where a file's table lies: its dialect, its header and its first row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from streamgda.errors import InputError
+from streamgda.sources.csv import database
+from streamgda.sources.csv.options import Options, spelt
+from streamgda.storage.identity import LEAST_ROWS_OF_A_COPY
+from streamgda.storage.paths import Location
+
+_Row: TypeAlias = Sequence[str | None]
+
+# Left to guess these, DuckDB drops the rows that start with #, and joins those between two
+# apostrophes. It would also miss a quote that first appears after its sample.
+_STANDARD = {"quote": '"', "escape": '"', "comment": ""}
+_SNIFFED_ROWS = 2048
+_HEAD_ROWS = 2 * LEAST_ROWS_OF_A_COPY
+_WIDEST_TITLE = 2  # cells
+_SMALL_BUFFER = 1 << 21  # bytes: just over DuckDB's longest line
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: tuple[tuple[str, object], ...]  # options of read_csv
+    names: tuple[str, ...]
+    rows_above: int = 0  # the header, and any title that DuckDB doesn't skip
+
+    def cells(self, location: Location) -> str:
+        """SQL for all the rows as text, in the columns c0, c1, …"""
+        columns = {f"c{number}": "VARCHAR" for number in range(len(self.names))}
+        fixed = {"auto_detect": False, "header": False, "hive_partitioning": False}
+        options = {**dict(self.dialect), **fixed, "columns": columns}
+        return database.call("read_csv", location, options)
+
+    def body(self, location: Location) -> str:
+        """Like `cells`, from the first row of data."""
+        return f"(FROM {self.cells(location)} OFFSET {self.rows_above})"
+
+    def count_rows(self, location: Location) -> int:
+        [(rows,)] = database.rows_of(f"SELECT count(*) FROM {self.cells(location)}", location)
+        return rows - self.rows_above
+
+
+class Head(NamedTuple):
+    """What a file's first rows tell."""
+
+    layout: Layout
+    rows: int | None  # if those were all
+    row_bytes: int
+
+
+class _Sniffed(NamedTuple):
+    delimiter: str
+    skipped: int
+    width: int
+
+
+def _sniff(location: Location, dialect: Mapping[str, object]) -> _Sniffed:
+    options = {**dialect, "all_varchar": True, "header": True, "sample_size": _SNIFFED_ROWS}
+    sniffer = database.call("sniff_csv", location, options)
+    [found] = database.rows_of(f"SELECT Delimiter, SkipRows, len(Columns) FROM {sniffer}", location)
+    return _Sniffed(*found)
+
+
+def _sniff_whole_table(location: Location, dialect: Mapping[str, object]) -> _Sniffed:
+    """DuckDB explains a ragged line away, by seeing one column or skipping all that precedes it.
+
+    Told to ignore errors, it goes by the first line instead, so that reading names the ragged one.
+    """
+    found = _sniff(location, dialect)
+    if found.width > 1 and found.skipped <= 1:
+        return found
+    by_first_line = _sniff(location, {**dialect, "ignore_errors": True})
+    is_titled = found.width > 1 and by_first_line.width <= _WIDEST_TITLE
+    return found if is_titled else by_first_line
+
+
+def _title_rows(rows: Sequence[_Row]) -> int:
+    """A spreadsheet pads a title with empty cells, so that DuckDB takes it for the header."""
+    ends = [max((n + 1 for n, cell in enumerate(row) if cell), default=0) for row in rows]
+    width = max(ends, default=0)
+    return next((number for number, end in enumerate(ends) if 2 * end > width), 0)
+
+
+def _names(location: Location, header: _Row, options: Options) -> tuple[str, ...]:
+    if len(options.names) > len(header):
+        raise InputError(
+            f"{location} has {len(header)} columns, but {len(options.names)} are named. Check the "
+            f"names, or give its separator, as in {spelt('sep', ';')}."
+        )
+    blank = "Unnamed: {}" if options.header else "column{}"  # as pandas and DuckDB call them
+    own = [(cell or "").strip() or blank.format(number) for number, cell in enumerate(header)]
+    return (*options.names, *own[len(options.names) :])
+
+
+def read_head(location: Location, options: Options) -> Head:
+    given = {**_STANDARD, **options.dialect}
+    if "max_line_size" not in given:
+        given.setdefault("buffer_size", _SMALL_BUFFER)
+    found = _sniff_whole_table(location, given)
+    dialect = {"delim": found.delimiter, "skip": found.skipped, **given}
+    unnamed = Layout(tuple(dialect.items()), names=("",) * found.width)
+    rows = database.rows_of(f"FROM {unnamed.cells(location)} LIMIT {_HEAD_ROWS}", location)
+
+    header: _Row = [None] * found.width
+    rows_above = 0
+    if options.header and rows:
+        rows_above = 1 if "skip" in given else _title_rows(rows) + 1
+        header = rows[rows_above - 1]
+    characters = sum(len(cell or "") + 1 for row in rows for cell in row)
+    return Head(
+        layout=replace(unnamed, names=_names(location, header, options), rows_above=rows_above),
+        rows=len(rows) - rows_above if len(rows) < _HEAD_ROWS else None,
+        row_bytes=characters // max(len(rows), 1) + 1,
+    )
