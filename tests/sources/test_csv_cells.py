@@ -40,6 +40,8 @@ def twin(tmp_path_factory):
 
 SAVED = {
     "tabs.tsv": (TEXT.replace(",", "\t"), None),
+    "spaced.csv": (TEXT.replace(",", ", "), None),
+    "two endings.csv": (TEXT.replace("\n", "\r\n", 50), {"strict_mode": False}),
     "pipes.txt": (TEXT.replace(",", "|"), None),
     "zipped.CSV.GZ": (gzip.compress(TEXT.encode()), None),
     "it's [a] *.csv": (TEXT, None),
@@ -70,6 +72,8 @@ def test_a_file_as_people_save_it_gives_its_twins_model(tmp_path, twin, name):
         (TEXT + "1,2\n" + BODY, "line 122, '1,2', has fewer cells.*null_padding"),
         (TEXT + "1,5,2,ant\n" * 2, "line 122.*has more cells.*decimal comma"),
         (TEXT + "x0,x1,x2,label\n1,2,3,ant\n", "line 122.*has more cells"),
+        (TEXT.replace("\n", "\r\n", 50), "mixes line endings.*strict_mode=false"),
+        (TEXT + BODY * 40 + '1,2,"ant\n' + BODY, "stray quote"),
         (TEXT + TEXT, "column 'x0', row 120.*header is repeated"),
         (TEXT + '1,2,"ant\n' + BODY, "stray quote"),
         (TEXT.replace("bee", "bée").encode("latin-1"), "isn't UTF-8.*encoding=latin-1"),
@@ -79,7 +83,7 @@ def test_a_file_as_people_save_it_gives_its_twins_model(tmp_path, twin, name):
         (BODY, "looks like a row of data.*names="),
         ("", "is empty"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_broken_file_is_refused(tmp_path, content, message):
     name = "rows.csv.gz" if content[:1] == b"\x1f" else "rows.csv"

@@ -10,6 +10,7 @@ from streamgda.sources.csv.options import Options, spelt
 from streamgda.storage.paths import Location
 
 _LONGEST_CELL = 80  # characters to show
+_LONGEST_TITLE = 200  # lines
 _RAGGED = re.compile(
     r"Line: (\d+)\nOriginal Line: (.*?)\nExpected Number of Columns: (\d+) Found: (\d+)", re.DOTALL
 )
@@ -21,15 +22,16 @@ def _shown(text: str) -> str:
 
 def _ragged(location: Location, line: int, text: str, expected: int, found: int) -> InputError:
     if found > expected:
-        cause = (
-            "Quote any cell that holds the separator, such as a decimal comma. If the lines above "
-            f"are a title, pass {spelt('skip', line - 1)}."
-        )
-    else:
+        cause = "Quote any cell that holds the separator, such as a decimal comma."
+        if line <= _LONGEST_TITLE:
+            cause += f" If the lines above are a title, pass {spelt('skip', line - 1)}."
+    elif text.strip():
         cause = (
             "It may be a note, or cut short. Mend it, or fill such lines with missing values: "
             f"{spelt('null_padding', True)}."
         )
+    else:
+        cause = "It holds only spaces. Remove them."
     return InputError(
         f"{location}: line {line}, {_shown(text.strip())}, has "
         f"{'more' if found > expected else 'fewer'} cells than the {expected} of the lines above. "
@@ -39,7 +41,7 @@ def _ragged(location: Location, line: int, text: str, expected: int, found: int)
 
 def unreadable(location: Location, message: str) -> InputError:
     """From one of DuckDB's errors, whose own advice is for other options than these."""
-    if re.search("(?i)invalid unicode|utf-8", message.partition("Possible")[0]):
+    if re.search("Invalid unicode|'utf-8' codec", message):
         return InputError(
             f"{location} isn't UTF-8 text. Save it as that, or name its encoding: "
             f"{spelt('encoding', 'latin-1')}, or 'utf-16'."
@@ -50,13 +52,14 @@ def unreadable(location: Location, message: str) -> InputError:
         line = re.search(r"on (Line: \d+)", message)
         where = f", at {line[1].lower().replace(':', '')}" if line else ""
         return InputError(
-            f"{location} can't be cut into cells{where}. It may have a stray quote, or mix line "
-            f"endings: mend it, or pass {spelt('strict_mode', False)}. Or give its sep, quote, "
-            "escape or encoding in the same way."
+            f"{location} can't be cut into cells{where}. Check that it is text, and mend any "
+            f"stray quote. If it mixes line endings, pass {spelt('strict_mode', False)}; if it "
+            "quotes in another way, give its quote or escape."
         )
-    cause = " ".join(re.split("Possible|LINE 1", message)[0].split()).rstrip(".")
+    without_advice = re.split("Possible|LINE 1", message)[0]
+    cause = " ".join(re.sub("Original Line: .*", "", without_advice).split()).rstrip(".")
     return InputError(
-        f"{location} can't be read as CSV: {cause[:400]}. Check the file, and the CSV options."
+        f"{location} can't be read as CSV: {cause}. Check the file, and the CSV options."
     )
 
 
@@ -106,7 +109,7 @@ class BadCell(NamedTuple):
                 option = spelt("thousands", separator)
                 readings.append(f"If {separator!r} separates thousands, pass {option}.")
         if not readings and self._is(lookalikes.DRESSED_NUMBER):
-            return "It seems to have a unit or a sign with it. Remove that from the column's cells."
+            return "It seems to have a unit, a currency or an unusual sign. Save plain numbers."
         return " ".join(readings) or None
 
     def error(

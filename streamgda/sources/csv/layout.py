@@ -84,6 +84,12 @@ def _title_rows(rows: Sequence[_Row]) -> int:
     return next((number for number, end in enumerate(ends) if 2 * end > width), 0)
 
 
+def _is_spaced(rows: Sequence[_Row]) -> bool:
+    """Whether a space follows every separator, and so is part of it."""
+    cells = [cell or "" for row in rows for cell in row[1:]]
+    return bool(cells) and all(cell.startswith(" ") for cell in cells)
+
+
 def _names(location: Location, header: _Row, options: Options) -> tuple[str, ...]:
     if len(options.names) > len(header):
         raise InputError(
@@ -103,6 +109,9 @@ def read_head(location: Location, options: Options) -> Head:
     dialect = {"delim": found.delimiter, "skip": found.skipped, **given}
     unnamed = Layout(tuple(dialect.items()), names=("",) * found.width)
     rows = database.rows_of(f"FROM {unnamed.cells(location)} LIMIT {_HEAD_ROWS}", location)
+    if "delim" not in given and _is_spaced(rows):
+        spaced = {**options.dialect, "delim": f"{found.delimiter} "}
+        return read_head(location, replace(options, dialect=spaced))
 
     header: _Row = [None] * found.width
     rows_above = 0
