@@ -111,7 +111,7 @@ def _spelling_of(cell: str, options: Options) -> str:
     tests = [
         *([(spells(kinds.DATE), Spelling.DATE)] if options.date_format else []),  # as 20240201
         (is_number, first_of(of_numbers, Spelling.FRACTION)),
-        (kinds.is_missing(cell), Spelling.MISSING),
+        (matches(cell, kinds.MISSING), Spelling.MISSING),
         (matches(cell, lookalikes.PLACEHOLDER), Spelling.PLACEHOLDER),
         (spells(kinds.BOOLEAN), Spelling.BOOLEAN),
         (spells(kinds.DATE), Spelling.DATE),
@@ -137,7 +137,7 @@ class _Census:
 
     def _cells(self, table: Table, names: Sequence[str]) -> list[str]:
         numbers = {name: number for number, name in enumerate(table.layout.names)}
-        return [kinds.without_nulls(f"c{numbers[name]}", self._options) for name in names]
+        return [kinds.without(f"c{numbers[name]}", self._options.nulls) for name in names]
 
     def count(self, table: Table, names: Sequence[str], rows: int, where: str = "true") -> None:
         """Take in some columns of the first rows that pass a test."""
@@ -165,12 +165,9 @@ class _Census:
 
     def search(self, table: Table) -> None:
         """Read on until each of its columns has shown a value, or the file ends."""
+        no_value = f"{kinds.MISSING}|{lookalikes.PLACEHOLDER}"
         while names := self.undecided(table):
-            has_values = (
-                f"CASE WHEN {cell} IS NOT NULL THEN NOT {kinds.is_missing(cell)} "
-                f"AND NOT {matches(cell, lookalikes.PLACEHOLDER)} END"
-                for cell in self._cells(table, names)
-            )
+            has_values = (f"NOT {matches(cell, no_value)}" for cell in self._cells(table, names))
             self.count(table, names, _FEWEST_ROWS, where=" OR ".join(has_values))
             if self.undecided(table) == names:
                 return

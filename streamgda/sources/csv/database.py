@@ -60,7 +60,8 @@ def _connect(threads: int) -> "DuckDBPyConnection":
     with _needing_the_extra():
         import duckdb  # noqa: PLC0415
 
-    return duckdb.connect(config={**_SETTINGS, "threads": threads})
+    # With one thread it starts none of its own, so there is nothing to repair after a fork.
+    return duckdb.connect(config={**_SETTINGS, "threads": threads, "async_threads": threads - 1})
 
 
 @cache
@@ -88,6 +89,7 @@ def querying(location: Location, threads: int = 1) -> Iterator["DuckDBPyConnecti
         from duckdb import Error  # noqa: PLC0415
 
         try:
+            connection.execute("SET enable_progress_bar = false")  # It is on in a notebook.
             yield connection
         except (Error, OSError, UnicodeDecodeError) as error:
             raise unreadable(location, str(error)) from error

@@ -136,7 +136,8 @@ class Csv(FileFormat):
             if name in uses.few_valued or name == self._roles.groups:
                 yield Field(name, column.exact)
             if name in uses.numbers:
-                yield Field(name, column.as_feature, is_feature=name != self._roles.weights)
+                gap = column.examples.get(Spelling.MISSING) if column.as_feature.is_number else None
+                yield Field(name, column.as_feature, name != self._roles.weights, gap)
         for name, wanted in uses.converted:
             column = self._columns[name]
             yield Field(name, column.exact if wanted == column.exact.type else column.as_feature)

@@ -1,5 +1,6 @@
 """The types that cells are read as, and the SQL that gives a cell's value."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
@@ -12,8 +13,8 @@ from streamgda.sources.csv import database
 from streamgda.sources.csv.database import literal
 from streamgda.sources.csv.options import Options
 
-# In any case, and only outside text, where NA may be Namibia.
-_MISSING = ("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "#n/a", "<na>", r"\n")
+# Only outside text, where NA may be Namibia.
+MISSING = r"(?i:|na|#?n/a|n\.a\.|<na>|-?nan|nat|null|none|\\N)"
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 
@@ -70,14 +71,9 @@ def matches(cell: str, pattern: str) -> str:
     return f"regexp_full_match({cell}, {literal(padded)})"
 
 
-def is_missing(cell: str) -> str:
-    """SQL for whether a cell that isn't null is a usual spelling of no value."""
-    return f"list_contains({literal(list(_MISSING))}, lower(trim({cell})))"
-
-
-def without_nulls(cell: str, options: Options) -> str:
-    """SQL for a cell, or null if the user calls it so."""
-    for text in options.nulls:
+def without(cell: str, nulls: Iterable[str]) -> str:
+    """SQL for a cell, or null if it is one of these."""
+    for text in nulls:
         cell = f"nullif({cell}, {literal(text)})"
     return cell
 

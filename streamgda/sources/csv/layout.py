@@ -18,7 +18,12 @@ _STANDARD = {"quote": '"', "escape": '"', "comment": ""}
 _SNIFFED_ROWS = 2048
 _HEAD_ROWS = 2 * LEAST_ROWS_OF_A_COPY
 _WIDEST_TITLE = 2  # cells
-_SMALL_BUFFER = 1 << 21  # bytes: just over DuckDB's longest line
+_GLANCE_BYTES = 1 << 21  # just over DuckDB's longest line
+_BUFFER_BYTES = 1 << 23  # as quick as its default, in less memory
+
+
+def _buffered(dialect: Mapping[str, object], size: int) -> Mapping[str, object]:
+    return dialect if "max_line_size" in dialect else {"buffer_size": size, **dialect}
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,16 @@ class Layout:
     names: tuple[str, ...]
     rows_above: int = 0  # the header, and any title that DuckDB doesn't skip
 
-    def cells(self, location: Location) -> str:
+    def cells(self, location: Location, buffer_bytes: int = _BUFFER_BYTES) -> str:
         """SQL for all the rows as text, in the columns c0, c1, …"""
         columns = {f"c{number}": "VARCHAR" for number in range(len(self.names))}
         fixed = {"auto_detect": False, "header": False, "hive_partitioning": False}
-        options = {**dict(self.dialect), **fixed, "columns": columns}
+        options = {**_buffered(dict(self.dialect), buffer_bytes), **fixed, "columns": columns}
         return database.call("read_csv", location, options)
 
     def body(self, location: Location) -> str:
         """Like `cells`, from the first row of data."""
-        return f"(FROM {self.cells(location)} OFFSET {self.rows_above})"
+        return f"(FROM {self.cells(location, _GLANCE_BYTES)} OFFSET {self.rows_above})"
 
     def count_rows(self, location: Location) -> int:
         [(rows,)] = database.rows_of(f"SELECT count(*) FROM {self.cells(location)}", location)
@@ -59,7 +64,7 @@ class _Sniffed(NamedTuple):
 
 def _sniff(location: Location, dialect: Mapping[str, object]) -> _Sniffed:
     options = {**dialect, "all_varchar": True, "header": True, "sample_size": _SNIFFED_ROWS}
-    sniffer = database.call("sniff_csv", location, options)
+    sniffer = database.call("sniff_csv", location, _buffered(options, _GLANCE_BYTES))
     [found] = database.rows_of(f"SELECT Delimiter, SkipRows, len(Columns) FROM {sniffer}", location)
     return _Sniffed(*found)
 
@@ -103,12 +108,10 @@ def _names(location: Location, header: _Row, options: Options) -> tuple[str, ...
 
 def read_head(location: Location, options: Options) -> Head:
     given = {**_STANDARD, **options.dialect}
-    if "max_line_size" not in given:
-        given.setdefault("buffer_size", _SMALL_BUFFER)
     found = _sniff_whole_table(location, given)
     dialect = {"delim": found.delimiter, "skip": found.skipped, **given}
     unnamed = Layout(tuple(dialect.items()), names=("",) * found.width)
-    rows = database.rows_of(f"FROM {unnamed.cells(location)} LIMIT {_HEAD_ROWS}", location)
+    rows = database.rows_of(f"FROM {unnamed.body(location)} LIMIT {_HEAD_ROWS}", location)
     if "delim" not in given and _is_spaced(rows):
         spaced = {**options.dialect, "delim": f"{found.delimiter} "}
         return read_head(location, replace(options, dialect=spaced))

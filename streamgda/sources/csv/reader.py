@@ -24,6 +24,7 @@ class Field(NamedTuple):
     name: str
     kind: Kind
     is_feature: bool = False
+    usual_gap: str | None = None  # such as NA, which is quicker to spot than to fail to convert
 
 
 def _evened(batches: Iterable[pa.RecordBatch], rows: int, skip: int) -> Iterator[pa.RecordBatch]:
@@ -60,8 +61,7 @@ class CsvReader:
             return "NULL::VARCHAR"
         has_gap = " OR ".join(f"v{n} IS NULL" for n in typed)  # Most rows need only this test.
         cases = " ".join(
-            f"WHEN v{n} IS NULL AND t{n} IS NOT NULL AND NOT {kinds.is_missing(f't{n}')} "
-            f"THEN '{n}:' || t{n}"
+            f"WHEN v{n} IS NULL AND NOT {kinds.matches(f't{n}', kinds.MISSING)} THEN '{n}:' || t{n}"
             for n in typed
         )
         return f"CASE WHEN {has_gap} THEN CASE {cases} END END"
@@ -71,7 +71,8 @@ class CsvReader:
         numbers = {name: number for number, name in enumerate(self.layout.names)}
         converted = []
         for n, field in enumerate(self.fields):
-            text = kinds.without_nulls(f"c{numbers[field.name]}", self.options)
+            nulls = [*self.options.nulls, *filter(None, [field.usual_gap])]
+            text = kinds.without(f"c{numbers[field.name]}", nulls)
             value = kinds.value_of(text, field.kind, self.options)
             converted.append(f"{text} AS t{n}, {value} AS v{n}")
         values = [f"v{n}" for n in range(len(self.fields))]
@@ -83,9 +84,9 @@ class CsvReader:
             return
         row, fault = next((row, text) for row, text in enumerate(faults.to_pylist()) if text)
         number, _, text = fault.partition(":")
-        name, kind, is_feature = self.fields[int(number)]
-        cell = BadCell(name, offset + row, text)
-        raise cell.error(file.location, kind.noun, self.options, is_feature=is_feature)
+        field = self.fields[int(number)]
+        cell = BadCell(field.name, offset + row, text)
+        raise cell.error(file.location, field.kind.noun, self.options, is_feature=field.is_feature)
 
     def __call__(
         self, file: File, identity: FileIdentity, groups: range, threaded: bool
