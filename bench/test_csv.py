@@ -44,8 +44,8 @@ def read_with_duckdb(path):
 
 def fit_with_pandas(path):
     frame = pd.read_csv(path, engine="pyarrow")
-    labels = frame.pop("label")
-    return peers.SKLEARN["lda"]["lsqr"]().fit(frame, labels).covariance_
+    codes, _ = frame.pop("label").factorize()
+    return peers.SKLEARN["lda"]["lsqr"]().fit(frame.to_numpy(), codes).covariance_
 
 
 FITS = {US: lambda path: data.estimate_of(sg.fit(path, "label")), PANDAS: fit_with_pandas}

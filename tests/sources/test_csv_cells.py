@@ -48,6 +48,7 @@ SAVED = {
     "windows.csv": ("\ufeff" + TEXT.replace(",", ";").replace("\n", "\r\n"), None),
     "blank lines.csv": ("\n" + TEXT.replace("\n", "\n\n") + ",,\n", None),
     "title.csv": ("Insects\nSaved on 1 May, by me\n\n" + TEXT, None),
+    "skipped.csv": ("Insects\n\n" + TEXT, {"skip": 1}),
     "padded title.csv": ("Insects,,\n,,\n" + TEXT, None),
     "quoted.csv": (re.sub(r"[^,\n]+", r'"\g<0>"', TEXT), None),
     "trailing commas.csv": (TEXT.replace("\n", ",\n"), None),

@@ -81,10 +81,13 @@ def test_threads_change_no_bits(tmp_path):
     X, y = blobs(150_000, 4)
     table = table_of(X, NAMES[y], row=np.arange(len(y)))
     path = write_csv(tmp_path / "rows.csv", table)
+    with path.open("a") as file:  # It is met only after some batches are out.
+        file.write("NA,0,0,0,,150000\n")
     one, three = (sg.fit(path, "label", exclude="row", threads=count) for count in (1, 3))
     assert_same_bits(one.stats, three.stats)
     assert_same_stats(one.stats, sg.scan(table, "label", exclude="row", scatter="pooled"))
-    assert sg.score_batches(one, path, keep="row", threads=3).read_all()["row"] == table["row"]
+    scores = sg.score_batches(one, path, keep="row", threads=3).read_all()
+    np.testing.assert_array_equal(scores["row"], np.arange(150_001))
 
 
 def test_a_label_has_one_type_in_all_files(tmp_path):

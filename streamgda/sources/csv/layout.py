@@ -1,6 +1,6 @@
 """Where a file's table lies: its dialect, its header and its first row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -30,22 +30,31 @@ def _buffered(dialect: Mapping[str, object], size: int) -> Mapping[str, object]:
 class Layout:
     dialect: tuple[tuple[str, object], ...]  # options of read_csv
     names: tuple[str, ...]
-    rows_above: int = 0  # the header, and any title that DuckDB doesn't skip
+    has_header: bool = False
+    rows_to_drop: int = 0  # those that DuckDB gives before the first row of data
 
-    def cells(self, location: Location, buffer_bytes: int = _BUFFER_BYTES) -> str:
-        """SQL for all the rows as text, in the columns c0, c1, …"""
-        columns = {f"c{number}": "VARCHAR" for number in range(len(self.names))}
-        fixed = {"auto_detect": False, "header": False, "hive_partitioning": False}
-        options = {**_buffered(dict(self.dialect), buffer_bytes), **fixed, "columns": columns}
+    def cells(
+        self, location: Location, floats: Collection[str] = (), buffer_bytes: int = _BUFFER_BYTES
+    ) -> str:
+        """SQL for the rows, in the columns c0, c1, … They are text, but for some `floats`."""
+        types = ("DOUBLE" if name in floats else "VARCHAR" for name in self.names)
+        options = {
+            **_buffered(dict(self.dialect), buffer_bytes),
+            "auto_detect": False,
+            "columns": {f"c{number}": kind for number, kind in enumerate(types)},
+            "header": self.has_header,
+            "hive_partitioning": False,
+        }
         return database.call("read_csv", location, options)
 
     def body(self, location: Location) -> str:
-        """Like `cells`, from the first row of data."""
-        return f"(FROM {self.cells(location, _GLANCE_BYTES)} OFFSET {self.rows_above})"
+        """SQL for the rows of data, of which only the first are likely to be read."""
+        cells = self.cells(location, buffer_bytes=_GLANCE_BYTES)
+        return f"(FROM {cells} OFFSET {self.rows_to_drop})"
 
     def count_rows(self, location: Location) -> int:
         [(rows,)] = database.rows_of(f"SELECT count(*) FROM {self.cells(location)}", location)
-        return rows - self.rows_above
+        return rows - self.rows_to_drop
 
 
 class Head(NamedTuple):
@@ -106,24 +115,33 @@ def _names(location: Location, header: _Row, options: Options) -> tuple[str, ...
     return (*options.names, *own[len(options.names) :])
 
 
+def _below(layout: Layout, location: Location, rows: Sequence[_Row], above: int) -> Layout:
+    """Starting below some of its first rows, of which the last is the header."""
+    headed = replace(layout, has_header=True)
+    first = database.rows_of(f"FROM {headed.body(location)} LIMIT 1", location)
+    # Told that there is a header, DuckDB passes over one line, even if that is a blank one.
+    took_a_blank_line = first == rows[:1] != rows[1:2]
+    return replace(headed, rows_to_drop=above if took_a_blank_line else above - 1)
+
+
 def read_head(location: Location, options: Options) -> Head:
     given = {**_STANDARD, **options.dialect}
     found = _sniff_whole_table(location, given)
     dialect = {"delim": found.delimiter, "skip": found.skipped, **given}
-    unnamed = Layout(tuple(dialect.items()), names=("",) * found.width)
-    rows = database.rows_of(f"FROM {unnamed.body(location)} LIMIT {_HEAD_ROWS}", location)
+    layout = Layout(tuple(dialect.items()), names=("",) * found.width)
+    rows = database.rows_of(f"FROM {layout.body(location)} LIMIT {_HEAD_ROWS}", location)
     if "delim" not in given and _is_spaced(rows):
         spaced = {**options.dialect, "delim": f"{found.delimiter} "}
         return read_head(location, replace(options, dialect=spaced))
 
-    header: _Row = [None] * found.width
     rows_above = 0
     if options.header and rows:
         rows_above = 1 if "skip" in given else _title_rows(rows) + 1
-        header = rows[rows_above - 1]
+        layout = _below(layout, location, rows, rows_above)
+    header = rows[rows_above - 1] if rows_above else [None] * found.width
     characters = sum(len(cell or "") + 1 for row in rows for cell in row)
     return Head(
-        layout=replace(unnamed, names=_names(location, header, options), rows_above=rows_above),
+        layout=replace(layout, names=_names(location, header, options)),
         rows=len(rows) - rows_above if len(rows) < _HEAD_ROWS else None,
         row_bytes=characters // max(len(rows), 1) + 1,
     )

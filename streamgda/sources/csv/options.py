@@ -107,6 +107,12 @@ class Options:
             )
         return chosen
 
+    @property
+    def has_plain_numbers(self) -> bool:
+        """Whether DuckDB, given only the dialect, reads a number rightly or else fails."""
+        is_respelt = self.nulls or self.thousands or self.decimal_separator != "."
+        return not (is_respelt or self.dialect.get("ignore_errors"))
+
     def with_null(self, cell: str) -> str:
         """For a message."""
         return spelt("nullstr", [*self.nulls, cell] if self.nulls else cell)

@@ -1,12 +1,13 @@
 """Streaming a file's columns, with every cell either converted, missing or reported."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from streamgda.errors import InputError
 from streamgda.sources.csv import database, kinds
 from streamgda.sources.csv.faults import BadCell
 from streamgda.sources.csv.kinds import Kind
@@ -46,6 +47,18 @@ def _evened(batches: Iterable[pa.RecordBatch], rows: int, skip: int) -> Iterator
         yield pa.concat_batches(held)
 
 
+def _first_fault(fields: Sequence[int]) -> str:
+    """SQL for a row's first text tN that gave no value vN and isn't missing, as "N:text"."""
+    if not fields:
+        return "NULL::VARCHAR"
+    has_gap = " OR ".join(f"v{n} IS NULL" for n in fields)  # Most rows need only this test.
+    cases = " ".join(
+        f"WHEN v{n} IS NULL AND NOT {kinds.matches(f't{n}', kinds.MISSING)} THEN '{n}:' || t{n}"
+        for n in fields
+    )
+    return f"CASE WHEN {has_gap} THEN CASE {cases} END END"
+
+
 @dataclass(frozen=True)
 class CsvReader:
     layout: Layout
@@ -54,30 +67,31 @@ class CsvReader:
     batch_rows: int
     threads: int
 
-    def _fault(self) -> str:
-        """SQL for a row's first cell that has no value and isn't missing, as "field:text"."""
-        typed = [n for n, field in enumerate(self.fields) if not field.kind.is_text]
-        if not typed:
-            return "NULL::VARCHAR"
-        has_gap = " OR ".join(f"v{n} IS NULL" for n in typed)  # Most rows need only this test.
-        cases = " ".join(
-            f"WHEN v{n} IS NULL AND NOT {kinds.matches(f't{n}', kinds.MISSING)} THEN '{n}:' || t{n}"
-            for n in typed
-        )
-        return f"CASE WHEN {has_gap} THEN CASE {cases} END END"
+    def _plain_floats(self) -> set[str]:
+        """The columns that DuckDB can convert as it scans, which saves a quarter of the time."""
+        if not self.options.has_plain_numbers:
+            return set()
+        others = {f.name for f in self.fields if f.kind != kinds.NUMBER or f.usual_gap}
+        return {field.name for field in self.fields} - others
 
-    def _query(self, file: File) -> str:
+    def _query(self, file: File, floats: Collection[str]) -> str:
         """A column for each field, and then the fault."""
         numbers = {name: number for number, name in enumerate(self.layout.names)}
-        converted = []
+        columns = []
+        checked = []
         for n, field in enumerate(self.fields):
             nulls = [*self.options.nulls, *filter(None, [field.usual_gap])]
-            text = kinds.without(f"c{numbers[field.name]}", nulls)
-            value = kinds.value_of(text, field.kind, self.options)
-            converted.append(f"{text} AS t{n}, {value} AS v{n}")
+            cell = kinds.without(f"c{numbers[field.name]}", nulls)
+            if field.name in floats or field.kind.is_text:
+                columns.append(f"{cell} AS v{n}")
+            else:
+                value = kinds.value_of(cell, field.kind, self.options)
+                columns.append(f"{cell} AS t{n}, {value} AS v{n}")
+                checked.append(n)
         values = [f"v{n}" for n in range(len(self.fields))]
-        rows = f"SELECT {', '.join(converted) or 'NULL'} FROM {self.layout.cells(file.location)}"
-        return f"SELECT {', '.join([*values, self._fault()])} FROM ({rows})"
+        cells = self.layout.cells(file.location, floats)
+        rows = f"SELECT {', '.join(columns) or 'NULL'} FROM {cells}"
+        return f"SELECT {', '.join([*values, _first_fault(checked)])} FROM ({rows})"
 
     def _refuse_faults(self, file: File, faults: pa.Array, offset: int) -> None:
         if faults.null_count == len(faults):
@@ -88,6 +102,27 @@ class CsvReader:
         cell = BadCell(field.name, offset + row, text)
         raise cell.error(file.location, field.kind.noun, self.options, is_feature=field.is_feature)
 
+    def _batches(
+        self, file: File, threads: int, floats: Collection[str], start: int = 0
+    ) -> Iterator[pa.RecordBatch]:
+        query = self._query(file, floats)
+        with (
+            database.querying(file.location, threads) as connection,
+            closing(connection.sql(query).to_arrow_reader(self.batch_rows)) as stream,
+        ):
+            yield from _evened(stream, self.batch_rows, skip=self.layout.rows_to_drop + start)
+
+    def _quickest_batches(self, file: File, threads: int) -> Iterator[pa.RecordBatch]:
+        """If DuckDB fails at a cell, the rest is read as text: it may be a gap, or need naming."""
+        done = 0
+        if floats := self._plain_floats():
+            with suppress(InputError):
+                for batch in self._batches(file, threads, floats):
+                    yield batch
+                    done += len(batch)
+                return
+        yield from self._batches(file, threads, floats=(), start=done)
+
     def __call__(
         self, file: File, identity: FileIdentity, groups: range, threaded: bool
     ) -> Iterator[pa.RecordBatch]:
@@ -95,12 +130,8 @@ class CsvReader:
         names = [field.name for field in self.fields]
         threads = self.threads if threaded and file.size >= _LEAST_THREADED_BYTES else 1
         offset = 0
-        with (
-            database.querying(file.location, threads) as connection,
-            closing(connection.sql(self._query(file)).to_arrow_reader(self.batch_rows)) as stream,
-        ):
-            for batch in _evened(stream, self.batch_rows, skip=self.layout.rows_above):
-                self._refuse_faults(file, batch.columns[-1], offset)
-                yield batch.remove_column(len(names)).rename_columns(names)
-                offset += len(batch)
+        for batch in self._quickest_batches(file, threads):
+            self._refuse_faults(file, batch.column(len(names)), offset)
+            yield batch.remove_column(len(names)).rename_columns(names)
+            offset += len(batch)
         file.require_unchanged()
