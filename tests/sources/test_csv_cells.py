@@ -102,6 +102,7 @@ def test_a_broken_file_is_refused(tmp_path, content, message):
         (["1,234"], {}, "row 0, is '1,234'.*decimal_separator=,.*thousands=,"),
         (["1,5"], {"thousands": ","}, "row 0, is '1,5'"),
         (["12 kg"], {}, "row 0, is '12 kg'.*unit.*exclude"),
+        (["12,5 кг"], {}, "row 0, is '12,5 кг'.*unit"),
         (["$1,200.50"], {}, r"row 0, is '\$1,200.50'.*unit"),
         (["true", "maybe", "false"], {}, "row 1, is 'maybe', which isn't true or false"),
     ],
@@ -198,6 +199,11 @@ def test_a_late_label_is_never_rounded(tmp_path, late, kind):
 def test_filters_compare_values(tmp_path, cells, test, options):
     path = with_column(tmp_path, cells)
     assert sg.scan(path, "label", exclude="v", filters=[("v", *test)], csv=options).rows == 20
+
+
+def test_a_header_alone_has_no_rows(tmp_path):
+    with pytest.raises(sg.InputError, match="no rows"):
+        sg.fit(saved(tmp_path, "day," + HEADER), "label", filters=[("day", ">", "2024-01-15")])
 
 
 def test_ambiguous_dates_are_not_guessed(tmp_path):

@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 from distributed import Client
-from pyarrow import fs
 
 import streamgda as sg
 from streamgda.cli.commands import streamgda
@@ -130,13 +129,6 @@ def test_a_cluster_reads_the_files(twins, tmp_path):
         model = sg.fit(csv, "label", client=client)
         assert sg.score(model, csv, tmp_path / "scores", client=client) == 900
     assert_same_stats(model.stats, sg.fit(parquet, "label").stats)
-
-
-def test_any_filesystem_serves(twins):
-    csv, parquet = twins
-    wrapped = fs.PyFileSystem(fs.FSSpecHandler(pytest.importorskip("fsspec").filesystem("file")))
-    found = sg.scan(fs.SubTreeFileSystem(str(csv), wrapped), "label")
-    assert_same_bits(found, sg.scan(parquet, "label"))
 
 
 def test_the_command_line_takes_options_and_spares_its_input(tmp_path, monkeypatch):

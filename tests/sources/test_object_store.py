@@ -7,6 +7,7 @@ import threading
 import uuid
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from moto.server import ThreadedMotoServer
@@ -159,3 +160,11 @@ def test_a_dropped_connection_leaves_the_old_output(relay, bucket, tmp_path):
     relay.budget = None
     assert (bucket.read("out"), bucket.read("model.gda")) == before
     assert bucket.files() == ["model.gda", "out", "rows.parquet"]
+
+
+def test_csv_is_read_through_the_same_store(relay):
+    bucket, table = Bucket(relay.server_address[1]), table_of(*blobs())
+    for name, rows in {"a.csv": table[:300], "b.csv.gz": table[300:]}.items():
+        with bucket.store.open_output_stream(f"{bucket.name}/rows/{name}") as stream:
+            pyarrow.csv.write_csv(rows, stream)
+    assert_same_stats(sg.scan(bucket.uri("rows"), "label"), sg.scan(table, "label"))

@@ -185,7 +185,7 @@ def type_columns(
 ) -> Mapping[str, Column]:
     """One type for a column in all the files. `tables` are those that have rows."""
     if not tables:  # Then it is the lack of rows that a job should report, not of features.
-        return dict.fromkeys(names, Column.declared(kinds.NUMBER))
+        return dict.fromkeys(names, Column(pa.float64(), kinds.NUMBER, kinds.TEXT, {}))
     census = _Census(options)
     sampled = tables if options.sample_rows else _spread(tables)
     for table in sampled:

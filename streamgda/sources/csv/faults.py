@@ -1,11 +1,9 @@
-"""Messages for what can't be read, each with its likely cause and the option that mends it."""
+"""Messages for a file that can't be used, each with the likely cause and the option."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from streamgda.errors import InputError, listing
-from streamgda.sources.csv import lookalikes
 from streamgda.sources.csv.options import Options, spelt
 from streamgda.storage.paths import Location
 
@@ -16,7 +14,7 @@ _RAGGED = re.compile(
 )
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     return repr(text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…")
 
 
@@ -33,7 +31,7 @@ def _ragged(location: Location, line: int, text: str, expected: int, found: int)
     else:
         cause = "It holds only spaces. Remove them."
     return InputError(
-        f"{location}: line {line}, {_shown(text.strip())}, has "
+        f"{location}: line {line}, {shown(text.strip())}, has "
         f"{'more' if found > expected else 'fewer'} cells than the {expected} of the lines above. "
         f"{cause} To drop such lines, pass {spelt('ignore_errors', True)}."
     )
@@ -68,7 +66,7 @@ def doubtful_header(location: Location, names: Sequence[str], column: str) -> In
     lacks = f"{location} has no column {column!r}"
     if len(names) == 1:
         return InputError(
-            f"{lacks}: its header is the one cell {_shown(names[0])}. Give its separator, as in "
+            f"{lacks}: its header is the one cell {shown(names[0])}. Give its separator, as in "
             f"{spelt('sep', ' ')}, or the lines above its header, as in {spelt('skip', 1)}. "
             "If those are plain, look for a stray quote."
         )
@@ -82,57 +80,7 @@ def doubtful_header(location: Location, names: Sequence[str], column: str) -> In
 
 def doubtful_dates(column: str, example: str, options: Options) -> InputError:
     return InputError(
-        f"The filter tests column {column!r}, which has {_shown(example)}: a date that isn't "
+        f"The filter tests column {column!r}, which has {shown(example)}: a date that isn't "
         f"YYYY-MM-DD is never guessed. Give its form, as in {spelt('dateformat', '%d/%m/%Y')}, or "
         f"timestampformat for times. To compare text, pass {options.with_type(column, 'VARCHAR')}."
     )
-
-
-class BadCell(NamedTuple):
-    column: str
-    row: int
-    text: str
-
-    def _is(self, pattern: str) -> bool:
-        return re.fullmatch(pattern, self.text.strip()) is not None
-
-    def _as_number(self, options: Options) -> str | None:
-        """Advice for a cell that is some way of writing a number."""
-        readings = []
-        if self._is(lookalikes.DECIMAL_COMMA) and options.decimal_separator != ",":
-            readings.append(f"If that is a decimal comma, pass {spelt('decimal_separator', ',')}.")
-        if self._is(r"[-+]?\d*\.\d+") and options.decimal_separator == ",":
-            readings.append("If that is a decimal point, leave out decimal_separator.")
-        if self._is(lookalikes.GROUPED):
-            separator = re.sub(r"[-+\d]", "", self.text.strip())[0]
-            if separator != options.thousands:
-                option = spelt("thousands", separator)
-                readings.append(f"If {separator!r} separates thousands, pass {option}.")
-        if not readings and self._is(lookalikes.DRESSED_NUMBER):
-            return "It seems to have a unit, a currency or an unusual sign. Save plain numbers."
-        return " ".join(readings) or None
-
-    def error(
-        self, location: Location, wanted: str, options: Options, *, is_feature: bool
-    ) -> InputError:
-        """`wanted` says what the column's other cells are."""
-        as_text = options.with_type(self.column, "VARCHAR")
-        otherwise = f"If the column is text, pass {as_text}."
-        if is_feature:
-            otherwise = (
-                f"If the column is no feature, exclude it, make it categorical, or pass {as_text}."
-            )
-        if self.text.strip().lstrip("\ufeff") == self.column:
-            advice = "The header is repeated, as when files are joined. Pass them apart."
-            otherwise = ""
-        elif self._is(r"[-+]?(0|[1-9]\d*)?\.\d+") and "integer" in wanted:
-            advice = f"To allow fractions, pass {options.with_type(self.column, 'DOUBLE')}."
-        elif self._is(r"[-+]?\d+"):
-            advice = ""
-        else:
-            missing = f"If it marks a missing value, pass {options.with_null(self.text)}."
-            advice = self._as_number(options) or missing
-        problem = f"{location}: column {self.column!r}, row {self.row}, is {_shown(self.text)}"
-        return InputError(
-            " ".join(filter(None, [f"{problem}, which isn't {wanted}.", advice, otherwise]))
-        )

@@ -12,7 +12,8 @@ _SPACE = "[ \u00a0\u202f]*"
 _DIGITS = rf"(\d*\.?\d+([eE][-+]?\d+)?|{DECIMAL_COMMA}|{GROUPED})"
 _CURRENCY = "([A-Z]{0,2}[$€£¥₹₩₽]|(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs|kr)\\.? ?)"
 _BEFORE = f"[-+−–(<>≤≥~='\"]*{_SPACE}{_CURRENCY}?{_SPACE}[-−]?"
-_UNIT = "[%‰$€£¥₹₩₽°µμΩa-zA-Z][°µμΩa-zA-Z/²³.]{0,11}[23]?"
+_LETTERS = "a-zA-Z\u00a1-\uffff"  # and the signs beyond ASCII, such as ° and €
+_UNIT = f"[%${_LETTERS}][{_LETTERS}/.^]{{0,11}}[23]?"
 DRESSED_NUMBER = f"{_SPACE}{_BEFORE}{_DIGITS}{_SPACE}({_UNIT})?[-+*)'\"]?"
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

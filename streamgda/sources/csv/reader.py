@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamgda.errors import InputError
 from streamgda.sources.csv import database, kinds
-from streamgda.sources.csv.faults import BadCell
+from streamgda.sources.csv.bad_cells import BadCell
 from streamgda.sources.csv.kinds import Kind
 from streamgda.sources.csv.layout import Layout
 from streamgda.sources.csv.options import Options
@@ -100,7 +100,7 @@ class CsvReader:
         number, _, text = fault.partition(":")
         field = self.fields[int(number)]
         cell = BadCell(field.name, offset + row, text)
-        raise cell.error(file.location, field.kind.noun, self.options, is_feature=field.is_feature)
+        raise cell.error(file.location, field.kind, self.options, is_feature=field.is_feature)
 
     def _batches(
         self, file: File, threads: int, floats: Collection[str], start: int = 0
