@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 _PROTOCOL = "streamgda"
-_SETTINGS: Mapping[str, str | bool] = {
+_SETTINGS: Mapping[str, str | int] = {
+    # By default its allocator keeps freed buffers, so that memory would grow with the file.
+    "allocator_bulk_deallocation_flush_threshold": "8MB",
+    "allocator_flush_threshold": "8MB",
+    "async_threads": 0,  # They would outlive a job.
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "enable_external_file_cache": False,
     "python_enable_replacements": False,
+    "read_ahead_depth": 0,
     "temp_directory": "",
 }
 
@@ -61,7 +66,7 @@ def _connect(threads: int) -> "DuckDBPyConnection":
         import duckdb  # noqa: PLC0415
 
     # With one thread it starts none of its own, so there is nothing to repair after a fork.
-    return duckdb.connect(config={**_SETTINGS, "threads": threads, "async_threads": threads - 1})
+    return duckdb.connect(config={**_SETTINGS, "threads": threads})
 
 
 @cache
