@@ -48,7 +48,7 @@ class Engine:
         thread_count(self.threads)  # A wrong count is refused before any work.
         if self.client is not None and not self.source.can.go_to_workers:
             raise InputError(
-                "A cluster's workers read Parquet files themselves, or CSV. Write the data to "
+                "A cluster's workers read Parquet files themselves, and CSV. Write the data to "
                 "files that they can reach, or leave out client=."
             )
 

@@ -56,11 +56,12 @@ class Levels:
         return np.append(self._slots(other.values), self._null_number)[: len(other)]
 
 
-def with_indicators(
-    block: Block, one_hot: Sequence[Levels], columns: Mapping[str, Encoded]
-) -> Block:
-    """Some numbers, then each column's indicators. Those of an unknown value are all missing."""
-    numbers = [levels.numbers_of_rows(columns[levels.column]) for levels in one_hot]
+def level_numbers(one_hot: Sequence[Levels], columns: Mapping[str, Encoded]) -> list[Codes]:
+    return [levels.numbers_of_rows(columns[levels.column]) for levels in one_hot]
+
+
+def with_indicators(block: Block, one_hot: Sequence[Levels], numbers: Sequence[Codes]) -> Block:
+    """Some features, then each column's indicators. Those of an unknown value are all missing."""
     pairs = zip(numbers, one_hot, strict=True)
     lines = [line for codes, levels in pairs for line in indicator_lines(codes, len(levels))]
     return block.widened(lines, owner=numbers) if lines else block

@@ -41,6 +41,7 @@ from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.gather import Gather
 from streamgda.stats.totals import Totals
 from streamgda.text import Json
+from streamgda.threads import thread_count
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -226,7 +227,9 @@ def tune(
                 "tune reads its source twice, and this one can be read only once. Write it to "
                 "Parquet, or read it into a table."
             )
-        engine = Engine(plan.source, threads, client, progress)
+        # Without groups, a row's fold follows from its number.
+        rows = plan.source.numbered(thread_count(threads)) if groups is None else plan.source
+        engine = Engine(rows, threads, client, progress)
         feature_map, ledger = plan.choose()
         gather = plan.gather(feature_map, _least_scatter(candidates))
         _check_models_fit(gather, candidates, folds)

@@ -1,5 +1,7 @@
 """Which features each row lacks, as the bits of a few numbers."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from streamgda.kernels.arrays import Floats
@@ -28,9 +30,10 @@ def find_patterns(block: Block) -> tuple[Floats, bool]:
     return np.ascontiguousarray(words.T), is_in_range
 
 
-def features_in(words: Floats) -> tuple[int, ...]:
+@lru_cache(maxsize=1024)
+def features_in(*words: float) -> tuple[int, ...]:
     """Those that one row's words name, rising."""
-    bits = sum(int(word) << (_BITS * place) for place, word in enumerate(words.tolist()))
+    bits = sum(int(word) << (_BITS * place) for place, word in enumerate(words))
     return tuple(j for j, bit in enumerate(reversed(f"{bits:b}")) if bit == "1")
 
 

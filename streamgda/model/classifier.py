@@ -1,7 +1,7 @@
 """The three stages together, and running rows through them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from streamgda.data.batch import Batch
 from streamgda.data.labels import Encoded
 from streamgda.errors import InputError
 from streamgda.features.feature_map import FeatureMap
-from streamgda.features.one_hot import Levels, feature_names, with_indicators
+from streamgda.features.one_hot import Levels, feature_names, level_numbers, with_indicators
 from streamgda.features.reader import FeatureReader
 from streamgda.kernels.arrays import Codes, Floats, Indices
 from streamgda.kernels.block import Block
@@ -31,7 +31,10 @@ from streamgda.model import forms, linear
 from streamgda.model.decision import Decision
 from streamgda.model.fisher import Fisher
 from streamgda.model.gaussians import Gaussians
+from streamgda.model.unknown_levels import Strangers, without, worth_a_model
 from streamgda.stats.categories import one_hot_of
+
+_MOST_MARGINALS = 8  # to keep, since each may be as large as the model
 
 
 class Features(NamedTuple):
@@ -42,6 +45,7 @@ class Features(NamedTuple):
     block: Block
     values: Mapping[str, Encoded]  # of the categorical columns
     levels: Codes  # (counted columns, rows) lines of the form's table
+    strangers: Sequence[Strangers] = ()  # rows that are scored without some one-hot columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +118,40 @@ class Classifier:
         if not self.feature_map.categorical:
             return Features(batch, reader, block, {}, NO_LEVELS)
         columns = reader.levels(batch)
-        block = with_indicators(block, self.one_hot, columns)
-        return Features(batch, reader, block, columns, self._level_lines(columns, batch.rows))
+        numbers = level_numbers(self.one_hot, columns)
+        strangers = []
+        if any(own.min(initial=0) < 0 for own in numbers):
+            strangers = list(worth_a_model(self.gaussians, np.column_stack(numbers) < 0))
+        block = with_indicators(block, self.one_hot, numbers)
+        levels = self._level_lines(columns, batch.rows)
+        return Features(batch, reader, block, columns, levels, strangers)
+
+    @cached_property
+    def _marginals(self) -> dict[tuple[str, ...], "Classifier"]:
+        return {}
+
+    def _without(self, columns: tuple[str, ...]) -> "Classifier":
+        if len(self._marginals) > _MOST_MARGINALS:
+            self._marginals.clear()
+        marginal = self._marginals.get(columns)
+        if marginal is None:
+            marginal = replace(self, gaussians=without(self.gaussians, columns))
+            self._marginals[columns] = marginal
+        return marginal
+
+    def _score_apart(
+        self, features: Features, output: int, out: Floats, best: Indices | None
+    ) -> None:
+        """Each group of strangers by its own model, and the other rows by this one."""
+        strangers = np.concatenate([rows for _, rows in features.strangers])
+        others = np.delete(np.arange(features.batch.rows), strangers)
+        groups = [(self._without(columns), rows) for columns, rows in features.strangers]
+        for classifier, rows in [*groups, (self, others)] if len(others) else groups:
+            own = classifier.read(features.batch.take(rows), features.reader)
+            own_best = np.empty(len(rows), np.int64)
+            out[rows] = classifier.scores(own, output, best=own_best)
+            if best is not None:
+                best[rows] = own_best
 
     def scores(
         self,
@@ -130,7 +166,9 @@ class Classifier:
         rows = features.batch.rows
         if out is None:
             out = np.empty((rows, columns_of(output, form.classes)), order="F")
-        if form.classes:
+        if features.strangers and output != COORDINATES:
+            self._score_apart(features, output, out, best)
+        elif form.classes:
             done = score(form, features.block, output, out, features.levels, best)
             if done < rows:
                 raise _fault(features, done, refuses_gaps=form.for_gaps is None)

@@ -131,6 +131,11 @@ class Moments:
         whole = State(mode, *(own.reshape(-1, *own.shape[2:]) for own in stacks))
         return cls(shape.scatter, shape.width, whole, noise.reshape(-1, shape.width)), views
 
+    def unstacked(self) -> "Moments":
+        """In memory of their own."""
+        is_a_view = self.state.scatter.base is not None
+        return self.with_room(self.room, in_use=self.room) if is_a_view else self
+
     def select(self, features: Sequence[int], *, classes: int) -> "Moments":
         """Some features, in a new order. -1 stands for a feature that was 0 in every row."""
         chosen = Moments.zeros(Shape(self.scatter, len(features), classes))

@@ -10,7 +10,7 @@ from streamgda.data.batch import Batch
 from streamgda.data.labels import Encoded, encode_label, to_text
 from streamgda.data.numbers import as_numbers
 from streamgda.errors import InputError
-from streamgda.features.one_hot import Levels, with_indicators
+from streamgda.features.one_hot import Levels, level_numbers, with_indicators
 from streamgda.features.reader import FeatureReader
 from streamgda.kernels.arrays import Floats, Indices
 from streamgda.kernels.block import Block
@@ -80,7 +80,7 @@ class Rows:
 
     def features(self, one_hot: Sequence[Levels]) -> Block:
         """The numbers, and then some columns' indicators."""
-        return with_indicators(self.block, one_hot, self._levels)
+        return with_indicators(self.block, one_hot, level_numbers(one_hot, self._levels))
 
     def in_place(self, features: Block, slots: Indices) -> RowsInPlace:
         """With their classes as these slots."""

@@ -171,7 +171,7 @@ def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path)
     for i in range(1, 100):
         os.link(first, tmp_path / f"{i:02d}.parquet")
     options = {"filters": None, "missing": "error", "copies": "count"}
-    plan = Plan.open(tmp_path, GivenRoles("label"), ColumnChoice(), **options)
+    plan = Plan.open(tmp_path, GivenRoles("label"), ColumnChoice(), csv=None, **options)
     gather = plan.gather(plan.choose()[0], "class")
     waves, live = [], []
 

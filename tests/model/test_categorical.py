@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB
 
@@ -94,6 +95,26 @@ def test_an_unseen_value_is_integrated_out(towns, kind, value):
     model = sg.fit(towns, "label", kind, categorical="auto")
     without = sg.fit(towns, "label", kind, categorical=["size"])
     assert_close(model.predict_proba(towns.assign(town=value)), without.predict_proba(towns))
+
+
+@pytest.mark.parametrize("kind", ["lda", "qda"])
+@pytest.mark.parametrize("numeric", [0, 2])
+def test_many_unseen_values_give_the_marginal_too(kind, numeric):
+    X, y = blobs(6000, 3)
+    frame = pd.DataFrame(X[:, :numeric], columns=["a", "b"][:numeric])
+    frame["code"] = np.argsort(np.argsort(X[:, 2] + X[:, 0])) // 100
+    model = sg.fit(frame, y, kind, categorical=["code"])
+    new = frame.assign(code=np.where(np.arange(6000) % 3, frame.code, -1))
+    expected = model.log_density(frame), model.predict_proba(frame)
+    joint = np.log(model.priors) + np.zeros((2000, 3))
+    for k in range(3 if numeric else 0):
+        gaussian = multivariate_normal(model.means[k, :2], model.covariances[k, :2, :2])
+        joint[:, k] += gaussian.logpdf(X[::3, :2])
+    expected[0][::3], expected[1][::3] = logsumexp(joint, axis=1), softmax(joint, axis=1)
+    assert_close(model.log_density(new), expected[0])
+    assert_close(model.predict_proba(new), expected[1])
+    assert_close(model.predict_proba(new[:4]), expected[1][:4])
+    assert_close(model.predict(new)[1::3], expected[1][1::3].argmax(axis=1))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -63,7 +63,7 @@ def test_every_job_gives_its_twins_result(twins, tmp_path):
         yield sg.leave_one_out(model, source, "label").read_all()
         yield sg.evaluate(model, source, "label").describe()
         yield sg.tune(source, "label", groups="w", folds=3, grid={"pooling": [0, 1]}).table
-        yield sg.tune(source / "day=2", "label", grid={"pooling": [0, 1]}).table
+        yield sg.tune(source, "label", grid={"pooling": [0, 1]}).table
 
     assert list(results(csv)) == list(results(parquet))
 

@@ -109,7 +109,7 @@ def test_footers_are_checked_before_any_row(tmp_path, rows, odd_one, columns, me
     footers_only(write(tmp_path / "b.parquet", table_of(rows[0][:, :2], rows[1])))
     footers_only(write(tmp_path / f"{odd_one}.parquet", columns))
     with pytest.raises(sg.InputError, match=f"{odd_one}.parquet.*{message}"):
-        sg.scan(tmp_path, "label")
+        sg.scan(tmp_path, "label", missing="error")
 
 
 @pytest.mark.parametrize("option", ["label", "features", "exclude", "categorical", "weights"])
@@ -171,7 +171,7 @@ def test_incomplete_rows_are_refused_or_counted_by_class(tmp_path, rows):
     with pytest.raises(
         sg.InputError, match=f"a.parquet: column 'x2', row {np.argmin(whole)}, .*drop"
     ):
-        sg.fit(path, "label")
+        sg.fit(path, "label", missing="error")
     model = sg.fit(path, "label", missing="drop")
     assert_same_stats(model.stats, sg.Stats("pooled").update(X[whole], y[whole]))
     assert "Skipped 7 incomplete rows: 7 of 'bee'" in model.summary()

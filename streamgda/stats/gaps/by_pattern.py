@@ -85,8 +85,8 @@ class ByPattern(Gaps):
     def _summarised(
         self, rows: RowsInPlace, room: int, grouping: Grouping, chosen: Indices
     ) -> dict[Pattern, Moments]:
-        """The moments of some patterns with their rows added, in one pass over all the rows."""
-        patterns = list(map(grouping.pattern, chosen.tolist()))
+        """The summaries, with the rows of some patterns added in one pass over all the rows."""
+        patterns = dict.fromkeys(map(grouping.pattern, chosen.tolist()))
         shape = Shape(self.scatter, self.width, room)
         stack, layers = Moments.stacked([self.summaries.get(own) for own in patterns], shape)
         first_slots = np.full(len(grouping.sizes), -1, np.int32)
@@ -94,17 +94,20 @@ class ByPattern(Gaps):
         firsts = first_slots[grouping.numbers]
         codes = np.where((firsts | rows.classes) < 0, np.int32(-1), firsts + rows.classes)
         stack.add(rows.block, codes, np.arange(stack.room), rows.uneven_weights, zeroes_gaps=True)
-        copies = (layer.with_room(room, in_use=room) for layer in layers)  # A view holds all.
-        return dict(zip(patterns, copies, strict=True))
+        # A layer keeps its whole stack alive, so those that are left behind let go of theirs.
+        left = {
+            own: held.unstacked() for own, held in self.summaries.items() if own not in patterns
+        }
+        return left | dict(zip(patterns, layers, strict=True))
 
     def _taking_in(self, rows: RowsInPlace, room: int, grouping: Grouping, chosen: Mask) -> Self:
         """With more rows: complete ones and the chosen patterns in moments, and the rest loose."""
         is_there = grouping.sizes > 0
         is_chosen = is_there & (chosen | grouping.is_complete)
-        summaries = dict(self.summaries)
+        summaries = self.summaries
         parts = self.parts
         if is_chosen.any():
-            summaries |= self._summarised(rows, room, grouping, np.flatnonzero(is_chosen))
+            summaries = self._summarised(rows, room, grouping, np.flatnonzero(is_chosen))
         if (is_there & ~is_chosen).any():
             parts = (*parts, rows.copied(~is_chosen[grouping.numbers]))
         return replace(self, summaries=summaries, parts=parts)

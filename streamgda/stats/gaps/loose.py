@@ -50,7 +50,7 @@ class Grouping(NamedTuple):
         return self.words.sum(axis=1) == 0
 
     def pattern(self, number: int) -> Pattern:
-        return features_in(self.words[number])
+        return features_in(*self.words[number].tolist())
 
 
 class RowsInPlace(NamedTuple):
