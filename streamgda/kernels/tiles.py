@@ -187,7 +187,7 @@ def locate_column(layout: Layout, j: int, start: int) -> tuple[int, int, int]:
 
 
 @routine
-def _column(layout: Layout, j: int, start: int, count: int, spare: Pointer) -> Pointer:
+def read_column(layout: Layout, j: int, start: int, count: int, spare: Pointer) -> Pointer:
     """Part of a column as contiguous float64: where it lies, or else in `spare`."""
     address, code, step = locate_column(layout, j, start)
     values = spare
@@ -228,14 +228,14 @@ def read_rows(
                 height = min(BAND, count - i)
                 last = width - 1
                 lines = (
-                    _column(layout, j, first, height, band),
-                    _column(layout, min(j + 1, last), first, height, band + BAND),
-                    _column(layout, min(j + 2, last), first, height, band + 2 * BAND),
-                    _column(layout, min(j + 3, last), first, height, band + 3 * BAND),
-                    _column(layout, min(j + 4, last), first, height, band + 4 * BAND),
-                    _column(layout, min(j + 5, last), first, height, band + 5 * BAND),
-                    _column(layout, min(j + 6, last), first, height, band + 6 * BAND),
-                    _column(layout, min(j + 7, last), first, height, band + 7 * BAND),
+                    read_column(layout, j, first, height, band),
+                    read_column(layout, min(j + 1, last), first, height, band + BAND),
+                    read_column(layout, min(j + 2, last), first, height, band + 2 * BAND),
+                    read_column(layout, min(j + 3, last), first, height, band + 3 * BAND),
+                    read_column(layout, min(j + 4, last), first, height, band + 4 * BAND),
+                    read_column(layout, min(j + 5, last), first, height, band + 5 * BAND),
+                    read_column(layout, min(j + 6, last), first, height, band + 6 * BAND),
+                    read_column(layout, min(j + 7, last), first, height, band + 7 * BAND),
                 )
                 _transpose_band(lines, min(LANES, width - j), height, rows + (i * step + j), step)
     elif row_step == width * column_step:
@@ -259,7 +259,7 @@ def read_columns(
             address, code, step = locate_column(layout, j, start)
             target = out + j * out_step
             if code != FLOAT64 or step != 8 or layout[min(j, len(layout) - 1), VALIDITY]:
-                _column(layout, j, start, count, target)
+                read_column(layout, j, start, count, target)
             elif count % LANES:
                 _convert(address, code, step, count, target)
             else:  # Too short to be worth a call.
