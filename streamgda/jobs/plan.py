@@ -48,7 +48,7 @@ class Plan:
     ) -> Self:
         require_choice("missing", missing, MISSING_RULES)
         # If every labelled row counts, a file's footer may show a gap before any row is read.
-        all_count = missing == "error" and filters is None and roles.weights is None
+        all_count = missing != "drop" and filters is None and roles.weights is None
         source = open_labelled(
             given, roles, filters=filters, copies=copies, csv=csv, find_gaps=all_count
         )
@@ -116,13 +116,14 @@ class Plan:
     def gather(self, feature_map: FeatureMap, scatter: str) -> Gather:
         """The reduction, once all that can be checked without a pass has been."""
         reader = reader_for(feature_map, self.source)
-        if gap := self.source.known_gap(set(feature_map.features)):
+        gap = self.source.known_gap(set(feature_map.features))
+        if gap and self.missing == "error":
             file, column = gap
             raise InputError(f"{file}: column {column!r} has missing values. {GAP_REMEDY}")
         classes = self._count_classes(len(feature_map.inputs))
         shape = Shape(scatter, len(feature_map.features), classes)
         shape.check_fits_in_memory()
-        return Gather(reader, shape, self.missing)
+        return Gather(reader, shape, self.missing, has_known_gaps=gap is not None)
 
 
 def fitting_sizes(engine: Engine, gather: Gather) -> Sizes:

@@ -12,7 +12,7 @@ from streamgda.stats.moments import Shape
 from streamgda.stats.rows import Rows
 from streamgda.stats.totals import Totals
 
-_ROWS_WITH_LEVELS = 1 << 15
+_ROWS_WORTH_MATCHING = 1 << 15  # A batch's levels and patterns cost the same for any rows.
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Gather(Reduction[Totals]):
     shape: Shape  # with the classes that are expected; others may still appear
     missing: str
     threads: int = 1
+    has_known_gaps: bool = False
 
     task = "Fitting"
 
@@ -51,10 +52,8 @@ class Gather(Reduction[Totals]):
             "pooled": Sizes(batch=max(2048, 8 * classes), split=max(4096, 64 * classes)),
             "diagonal": Sizes(batch=8 * classes, split=256 * classes),
         }[self.shape.scatter]
-        if (
-            self.reader.feature_map.categorical
-        ):  # Matching their levels costs the same for any rows.
-            least = least._replace(batch=max(least.batch, _ROWS_WITH_LEVELS))
+        if self.reader.feature_map.categorical or self.has_known_gaps:
+            least = least._replace(batch=max(least.batch, _ROWS_WORTH_MATCHING))
         largest_batch = 16 * BATCH_VALUES // max(self.shape.width, 1) + 1
         batch = max(sizes.batch, min(least.batch, largest_batch))
         return Sizes(batch=batch, split=max(sizes.split, least.split))
