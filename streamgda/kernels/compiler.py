@@ -78,7 +78,8 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """A function that only compiled code calls."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    # Left unsaid, inlining is inherited from the caller, and LLVM takes several times as long.
+    return cast(Function, register_jitable(forceinline=False, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
