@@ -13,6 +13,7 @@ from streamgda.data.types import Label
 from streamgda.engine.reduction import Reduction
 from streamgda.errors import InputError
 from streamgda.kernels.arrays import Codes, Indices, Mask
+from streamgda.stats.addition import merge
 from streamgda.stats.gather import Gather
 from streamgda.stats.totals import Totals
 
@@ -100,7 +101,7 @@ class FoldTotals:
     def take_in(self, key: Label, part: Totals) -> None:
         """It leaves `part` as it is."""
         if key in self.totals:
-            self.totals[key].merge(part)
+            merge(self.totals[key], part)
         else:
             self.totals[key] = part.copy()
 

@@ -6,7 +6,7 @@ of every sum is set by the source and not by the machine.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numba
@@ -14,81 +14,41 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
-from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.core.typing import signature as signature_of
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from streamgda.kernels.registers import (
+    BITS,
+    FLAGS,
+    INT,
+    LONG,
+    REGISTER,
+    Emitter,
+    PackType,
+    Typed,
+    Values,
+    broadcast,
+    call,
+    first_lanes,
+    join,
+    multiply_add,
+    register_at,
+    shuffle,
+    split,
+)
+from streamgda.kernels.registers import LANES as LANES
 
 # These two exist only in compiled code, where Python's types don't reach.
 Pack: TypeAlias = Any
 Pointer: TypeAlias = Any
 
-Values: TypeAlias = Sequence[ir.Value]
-Emitter: TypeAlias = Callable[..., ir.Value]
-Typed: TypeAlias = tuple[Signature, Emitter]  # what an intrinsic gives Numba
-
-LANES = 8
 # Whether 32 full-width registers exist. It sets how many sums a loop keeps in flight.
 WIDE = "+avx512f" in (
     binding.get_host_cpu_features().flatten()
     if numba.config.CPU_FEATURES is None
     else numba.config.CPU_FEATURES
 )
-
-_DOUBLE = ir.DoubleType()
-_INT = ir.IntType(32)
-_LONG = ir.IntType(64)
-_REGISTER = ir.VectorType(_DOUBLE, LANES)
-_BITS = ir.VectorType(_LONG, LANES)
-_FLAGS = ir.VectorType(ir.IntType(1), LANES)
-
-
-class _PackType(types.Type):
-    def __init__(self, registers: int) -> None:
-        self.registers = registers
-        super().__init__(f"Pack{registers}")
-
-
-@register_model(_PackType)
-class _PackModel(models.PrimitiveModel):
-    def __init__(self, manager: DataModelManager, pack: _PackType) -> None:
-        super().__init__(manager, pack, ir.ArrayType(_REGISTER, pack.registers))
-
-
-def _split(builder: ir.IRBuilder, pack: ir.Value) -> list[ir.Value]:
-    return [builder.extract_value(pack, i) for i in range(pack.type.count)]
-
-
-def _join(builder: ir.IRBuilder, registers: Iterable[ir.Value]) -> ir.Value:
-    return cgutils.pack_array(builder, list(registers))
-
-
-def _shuffle(
-    builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Sequence[int]
-) -> ir.Value:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT, LANES)(list(lanes)))
-
-
-def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
-    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
-    return _shuffle(builder, vector, vector, [0] * LANES)
-
-
-def _call(builder: ir.IRBuilder, name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
-    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def _multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
-    return _call(builder, "llvm.fmuladd.v8f64", _REGISTER, a, b, c)
-
-
-def _register_at(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> ir.Value:
-    return builder.bitcast(builder.gep(pointer, [offset]), _REGISTER.as_pointer())
-
-
-def _first_lanes(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
-    return builder.icmp_signed("<", _BITS(list(range(LANES))), _broadcast(builder, count))
 
 
 # Pointers. Whoever calls a kernel keeps the memory behind them alive.
@@ -126,8 +86,8 @@ def aligned(_: object, start: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        address = builder.add(builder.ptrtoint(values[0], _LONG), _LONG(63))
-        return builder.inttoptr(builder.and_(address, _LONG(-64)), values[0].type)
+        address = builder.add(builder.ptrtoint(values[0], LONG), LONG(63))
+        return builder.inttoptr(builder.and_(address, LONG(-64)), values[0].type)
 
     return start(start), emit
 
@@ -158,7 +118,7 @@ def prefetch(_: object, start: types.Type) -> Typed:
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> None:
         line = builder.bitcast(values[0], cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(2), _INT(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, INT(0), INT(2), INT(1))
 
     return types.void(start), emit
 
@@ -173,9 +133,9 @@ def splat(_: object, value: types.Type, registers: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        return _join(builder, [_broadcast(builder, values[0])] * registers.literal_value)
+        return join(builder, [broadcast(builder, values[0])] * registers.literal_value)
 
-    return _PackType(registers.literal_value)(types.float64, registers), emit
+    return PackType(registers.literal_value)(types.float64, registers), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -186,10 +146,10 @@ def load(_: object, start: types.Type, registers: types.Type) -> Typed:
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
         offsets = range(0, registers.literal_value * LANES, LANES)
-        places = [_register_at(builder, values[0], _LONG(offset)) for offset in offsets]
-        return _join(builder, (builder.load(place, align=1) for place in places))
+        places = [register_at(builder, values[0], LONG(offset)) for offset in offsets]
+        return join(builder, (builder.load(place, align=1) for place in places))
 
-    return _PackType(registers.literal_value)(start, registers), emit
+    return PackType(registers.literal_value)(start, registers), emit
 
 
 @intrinsic
@@ -199,8 +159,8 @@ def store(_: object, start: types.Type, pack: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> None:
-        for i, register in enumerate(_split(builder, values[1])):
-            builder.store(register, _register_at(builder, values[0], _LONG(i * LANES)), align=1)
+        for i, register in enumerate(split(builder, values[1])):
+            builder.store(register, register_at(builder, values[0], LONG(i * LANES)), align=1)
 
     return types.void(start, pack), emit
 
@@ -212,13 +172,13 @@ def load_first(_: object, start: types.Type, count: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        place = _register_at(builder, values[0], _LONG(0))
-        mask = _first_lanes(builder, values[1])
+        place = register_at(builder, values[0], LONG(0))
+        mask = first_lanes(builder, values[1])
         name = "llvm.masked.load.v8f64.p0"
-        register = _call(builder, name, _REGISTER, place, _INT(1), mask, _REGISTER(None))
-        return _join(builder, [register])
+        register = call(builder, name, REGISTER, place, INT(1), mask, REGISTER(None))
+        return join(builder, [register])
 
-    return _PackType(1)(start, types.int64), emit
+    return PackType(1)(start, types.int64), emit
 
 
 @intrinsic
@@ -228,10 +188,10 @@ def store_first(_: object, start: types.Type, pack: types.Type, count: types.Typ
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> None:
-        place = _register_at(builder, values[0], _LONG(0))
-        mask = _first_lanes(builder, values[2])
-        [register] = _split(builder, values[1])
-        _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), register, place, _INT(1), mask)
+        place = register_at(builder, values[0], LONG(0))
+        mask = first_lanes(builder, values[2])
+        [register] = split(builder, values[1])
+        call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), register, place, INT(1), mask)
 
     return types.void(start, pack, types.int64), emit
 
@@ -243,15 +203,15 @@ def transposed(_: object, square: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        rows = [_split(builder, pack)[0] for pack in _split(builder, values[0])]
+        rows = [split(builder, pack)[0] for pack in split(builder, values[0])]
         for span in (1, 2, 4):  # Swap the off-diagonal blocks of each size.
             upper = [LANES + j - span if j & span else j for j in range(LANES)]
             lower = [LANES + j if j & span else j + span for j in range(LANES)]
             rows = [
-                _shuffle(builder, rows[i & ~span], rows[i | span], lower if i & span else upper)
+                shuffle(builder, rows[i & ~span], rows[i | span], lower if i & span else upper)
                 for i in range(LANES)
             ]
-        return _join(builder, (_join(builder, [row]) for row in rows))
+        return join(builder, (join(builder, [row]) for row in rows))
 
     return square(square), emit
 
@@ -266,19 +226,19 @@ def _lanewise(operation: Emitter) -> Emitter:
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
         operands = [
-            _split(builder, value)
-            if isinstance(kind, _PackType)
-            else [_broadcast(builder, context.cast(builder, value, kind, types.float64))]
+            split(builder, value)
+            if isinstance(kind, PackType)
+            else [broadcast(builder, context.cast(builder, value, kind, types.float64))]
             * signature.return_type.registers
             for kind, value in zip(signature.args, values, strict=True)
         ]
-        return _join(builder, (operation(builder, *row) for row in zip(*operands, strict=True)))
+        return join(builder, (operation(builder, *row) for row in zip(*operands, strict=True)))
 
     return emit
 
 
-def _pack_among(*operands: types.Type) -> _PackType | None:
-    return next((operand for operand in operands if isinstance(operand, _PackType)), None)
+def _pack_among(*operands: types.Type) -> PackType | None:
+    return next((operand for operand in operands if isinstance(operand, PackType)), None)
 
 
 for _operators, _instruction in (
@@ -289,14 +249,14 @@ for _operators, _instruction in (
 ):
     for _operator in _operators:
         type_callable(_operator)(lambda _: lambda a, b: _pack_among(a, b))
-        for _pair in ((_PackType, _PackType), (_PackType, types.Float), (types.Float, _PackType)):
+        for _pair in ((PackType, PackType), (PackType, types.Float), (types.Float, PackType)):
             lower_builtin(_operator, *_pair)(_lanewise(_instruction))
 
 
 @intrinsic
 def fma(_: object, a: types.Type, b: types.Type, c: types.Type) -> Typed:
     """a·b + c."""
-    return signature_of(_pack_among(a, b, c), a, b, c), _lanewise(_multiply_add)
+    return signature_of(_pack_among(a, b, c), a, b, c), _lanewise(multiply_add)
 
 
 @intrinsic
@@ -320,9 +280,9 @@ def if_bit(_: object, bits: types.Type, then: types.Type, otherwise: types.Type)
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        mask = builder.bitcast(builder.trunc(values[0], ir.IntType(LANES)), _FLAGS)
-        [register] = _split(builder, values[1])
-        return _join(builder, [builder.select(mask, register, _broadcast(builder, values[2]))])
+        mask = builder.bitcast(builder.trunc(values[0], ir.IntType(LANES)), FLAGS)
+        [register] = split(builder, values[1])
+        return join(builder, [builder.select(mask, register, broadcast(builder, values[2]))])
 
     return then(types.int64, then, types.float64), emit
 
@@ -334,9 +294,9 @@ def nan_bits(_: object, pack: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        [register] = _split(builder, values[0])
+        [register] = split(builder, values[0])
         flags = builder.fcmp_unordered("uno", register, register)
-        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _LONG)
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), LONG)
 
     return types.int64(pack), emit
 
@@ -347,9 +307,9 @@ def power_of_two(_: object, pack: types.Type) -> Typed:
 
     def build(builder: ir.IRBuilder, register: ir.Value) -> ir.Value:
         # Adding 2**52 leaves the biased exponent in the lowest bits.
-        biased = builder.fadd(register, _REGISTER([2.0**52 + 1023] * LANES))
-        bits = builder.shl(builder.bitcast(biased, _BITS), _BITS([52] * LANES))
-        return builder.bitcast(bits, _REGISTER)
+        biased = builder.fadd(register, REGISTER([2.0**52 + 1023] * LANES))
+        bits = builder.shl(builder.bitcast(biased, BITS), BITS([52] * LANES))
+        return builder.bitcast(bits, REGISTER)
 
     return pack(pack), _lanewise(build)
 
@@ -359,8 +319,8 @@ def exponent(_: object, pack: types.Type) -> Typed:
     """floor(log2(x)) of positive normal numbers."""
 
     def extract(builder: ir.IRBuilder, register: ir.Value) -> ir.Value:
-        biased = builder.lshr(builder.bitcast(register, _BITS), _BITS([52] * LANES))
-        return builder.sitofp(builder.sub(biased, _BITS([1023] * LANES)), _REGISTER)
+        biased = builder.lshr(builder.bitcast(register, BITS), BITS([52] * LANES))
+        return builder.sitofp(builder.sub(biased, BITS([1023] * LANES)), REGISTER)
 
     return pack(pack), _lanewise(extract)
 
@@ -372,13 +332,13 @@ def outer_add(_: object, sums: types.Type, scalars: types.Type, pack: types.Type
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        factors = _split(builder, values[2])
+        factors = split(builder, values[2])
         results = []
-        for i, total in enumerate(_split(builder, values[0])):
+        for i, total in enumerate(split(builder, values[0])):
             part, register = divmod(i, pack.registers)
-            scalar = _broadcast(builder, builder.load(builder.gep(values[1], [_LONG(part)])))
-            results.append(_multiply_add(builder, scalar, factors[register], total))
-        return _join(builder, results)
+            scalar = broadcast(builder, builder.load(builder.gep(values[1], [LONG(part)])))
+            results.append(multiply_add(builder, scalar, factors[register], total))
+        return join(builder, results)
 
     return sums(sums, scalars, pack), emit
 
@@ -390,11 +350,11 @@ def add_squares(_: object, sums: types.Type, parts: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        totals = _split(builder, values[0])
-        for i, register in enumerate(_split(builder, values[1])):
+        totals = split(builder, values[0])
+        for i, register in enumerate(split(builder, values[1])):
             place = i % sums.registers
-            totals[place] = _multiply_add(builder, register, register, totals[place])
-        return _join(builder, totals)
+            totals[place] = multiply_add(builder, register, register, totals[place])
+        return join(builder, totals)
 
     return sums(sums, parts), emit
 
@@ -406,12 +366,12 @@ def lane_sum(_: object, pack: types.Type) -> Typed:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        total, *others = _split(builder, values[0])
+        total, *others = split(builder, values[0])
         for register in others:
             total = builder.fadd(total, register)
         for span in (4, 2, 1):
-            swapped = _shuffle(builder, total, total, [j ^ span for j in range(LANES)])
+            swapped = shuffle(builder, total, total, [j ^ span for j in range(LANES)])
             total = builder.fadd(total, swapped)
-        return builder.extract_element(total, _INT(0))
+        return builder.extract_element(total, INT(0))
 
     return types.float64(pack), emit

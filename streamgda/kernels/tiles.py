@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 
 from streamgda.kernels.arrays import Floats
 from streamgda.kernels.compiler import inline, routine
+from streamgda.kernels.registers import Typed, Values
 from streamgda.kernels.simd import (
     LANES,
     Pointer,
-    Typed,
-    Values,
     if_bit,
     load,
     load_first,

@@ -16,6 +16,7 @@ from streamgda.model import in_memory
 from streamgda.model.classifier import Features
 from streamgda.model.settings import Settings
 from streamgda.model.solve import Solution, solve
+from streamgda.stats.difference import difference
 from streamgda.stats.totals import Totals
 from streamgda.stats.update import updated
 
@@ -119,7 +120,7 @@ class LeavingOut:
         decision = self._classifier.decision
         x = totals.feature_map.as_array(copy_rows(row))
         alone = updated(Totals.empty(totals.scatter, totals.feature_map), x, decision.labels[[own]])
-        rest = totals.minus(alone)
+        rest = difference(totals, alone)
         present = decision.classes.find(list(rest.classes.sorted()[0].slots))
         settings = Settings(
             priors=decision.priors[present],

@@ -8,6 +8,7 @@ from streamgda.engine.reduction import Reduction
 from streamgda.engine.sizes import BATCH_VALUES
 from streamgda.features.reader import FeatureReader
 from streamgda.sources.source import Sizes
+from streamgda.stats.addition import add_rows, merge
 from streamgda.stats.moments import Shape
 from streamgda.stats.rows import Rows
 from streamgda.stats.totals import Totals
@@ -31,11 +32,11 @@ class Gather(Reduction[Totals]):
     def add(self, state: Totals, batch: Batch) -> Totals:
         rows = Rows(batch, self.reader, self.missing)
         expects_gaps = rows.allows_gaps and (state.gaps is not None or rows.surely_have_gaps)
-        state.add_rows(rows, self.threads, expects_gaps=expects_gaps)
+        add_rows(state, rows, self.threads, expects_gaps=expects_gaps)
         return state
 
     def merge(self, state: Totals, other: Totals) -> Totals:
-        return state.merge(other)
+        return merge(state, other)
 
     @property
     def state_bytes(self) -> int:

@@ -11,6 +11,7 @@ from streamgda.stats.em.completion import Completed
 from streamgda.stats.gaps.by_column import ByColumn, ratio
 from streamgda.stats.gaps.by_pattern import ByPattern
 from streamgda.stats.gaps.spent import Spent
+from streamgda.stats.moments import Moments
 from streamgda.stats.totals import Totals
 
 FEWEST_ROWS = 5  # of a class in a pattern. The moments of one or two give them back exactly.
@@ -33,13 +34,25 @@ def _hides_its_rows(counts: Floats, class_rows: Floats) -> bool:
     return bool(np.all((sizes >= FEWEST_ROWS) | (rows == 0) | (rows == class_rows)))
 
 
+def _has_a_lone_level(moments: Moments, numeric: int) -> bool:
+    """The scatter of an indicator that is 1 in a single row has that row's other values."""
+    slots = np.arange(moments.room)
+    rows = moments.rows(slots)[:, None] * moments.means(slots)[:, numeric:]
+    by_group = rows.sum(axis=0) if moments.is_pooled else rows
+    return bool(((by_group > 1e-9) & (by_group < 1.5)).any())
+
+
 def _without_rows(totals: Totals, gaps: ByPattern) -> Totals | None:
     class_rows = totals.counts[:, ROWS]
     room = len(class_rows)
     for patterns, counts in enumerate(_counts_by_pattern(totals, gaps)):
         if patterns > gaps.most_summaries(room) or not _hides_its_rows(counts, class_rows):
             return None
-    return replace(totals, gaps=gaps.summarising(room))
+    summarised = gaps.summarising(room)
+    each_pattern = [totals.moments, *summarised.summaries.values()]
+    if any(_has_a_lone_level(moments, totals.numeric) for moments in each_pattern):
+        return None
+    return replace(totals, gaps=summarised)
 
 
 def to_hand_on(totals: Totals, completed: Completed) -> Totals:

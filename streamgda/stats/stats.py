@@ -14,7 +14,9 @@ from streamgda.errors import InputError, require_choice, require_type
 from streamgda.features.feature_map import FeatureMap
 from streamgda.kernels.arrays import Array, Floats, Indices
 from streamgda.stats import stored
+from streamgda.stats.addition import merge
 from streamgda.stats.categories import Categories
+from streamgda.stats.difference import difference
 from streamgda.stats.em.completion import Structure, numeric_totals
 from streamgda.stats.ledger import Ledger
 from streamgda.stats.moments import MODES, Moments
@@ -189,7 +191,7 @@ class Stats:
             return NotImplemented
         added = other._snapshot()
         with self._lock:
-            self._totals.merge(added)
+            merge(self._totals, added)
         return self
 
     def __add__(self, other: "Stats") -> "Stats":
@@ -204,7 +206,7 @@ class Stats:
         """With the rows of `other` taken out. Accuracy falls as less remains."""
         if not isinstance(other, Stats):
             return NotImplemented
-        return self._holding(self._snapshot().minus(other._snapshot()))
+        return self._holding(difference(self._snapshot(), other._snapshot()))
 
     def decay(self, factor: float) -> "Stats":
         """New statistics in which the rows so far weigh less, so that later ones count for more.

@@ -1,40 +1,31 @@
-"""The algebra of sufficient statistics."""
+"""Sufficient statistics, and the views of them. `addition` and `difference` combine two."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from streamgda import limits
-from streamgda.data.types import Label
 from streamgda.data.vocabulary import Vocabulary
 from streamgda.errors import InputError, listing
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.one_hot import Levels, feature_names
 from streamgda.kernels.arrays import Floats, Indices
 from streamgda.kernels.state import ROWS, WEIGHT
-from streamgda.stats import subtraction
-from streamgda.stats.categories import Categories, indicator_places, one_hot_of, within_limit
+from streamgda.stats.categories import Categories, indicator_places, one_hot_of
 from streamgda.stats.gaps.base import Gaps
 from streamgda.stats.gaps.by_column import ByColumn
 from streamgda.stats.gaps.by_pattern import ByPattern
-from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.ledger import BLANK, Ledger
 from streamgda.stats.moments import Moments, Shape
-from streamgda.stats.rows import Rows
-
-Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
 class Totals:
     """All that a Gaussian classifier needs of its rows, and the record of where they came from.
 
-    `add_rows` and `merge` change it in place, so one thread owns it. The rest return new totals.
+    Adding to it changes it in place, so one thread owns it.
     """
 
     feature_map: FeatureMap
@@ -108,100 +99,24 @@ class Totals:
                 f'with scatter="{scatters[0]}" (--scatter {scatters[0]}).'
             )
 
-    def _no_gaps(self) -> Gaps:
-        width = self.moments.width
-        return ByColumn.none(width) if self.moments.is_diagonal else ByPattern(self.scatter, width)
-
-    def _refuse_if_spent(self) -> None:
+    def refuse_if_spent(self) -> None:
         if isinstance(self.gaps, Spent):
             self.gaps.refuse()
 
-    # Adding.
+    @property
+    def gaps_or_empty(self) -> Gaps:
+        if self.gaps:
+            return self.gaps
+        width = self.moments.width
+        return ByColumn.none(width) if self.moments.is_diagonal else ByPattern(self.scatter, width)
 
-    def _grown(
-        self, labels: Sequence[Label], label_type: pa.DataType, categories: Iterable[Categories]
-    ) -> tuple[Self, Indices]:
-        """Totals whose moments are ready for more rows, and the slots of those rows' classes.
+    def become(self, other: "Totals") -> None:
+        """In one step, which no interrupt can part."""
+        vars(self).update(vars(other))
 
-        They count the categories already. They are these totals themselves if nothing is new.
-        """
-        self._refuse_if_spent()
-        classes, slots = self.classes.extended(labels, label_type, "The label")
-        if classes is self.classes and not (self.categories or self.shares_moments):
-            return self, slots
-        grown = replace(self)
-        if self.categories:
-            pairs = zip(self.categories, categories, strict=True)
-            tables = within_limit([held.plus(new, slots, len(classes)) for held, new in pairs])
-            width = self.numeric + sum(map(len, one_hot_of(tables)))
-            if width > self.moments.width:
-                Shape(self.scatter, width, len(classes)).check_fits_in_memory()
-            grown = self._laid_out(tables)
-        room = grown.moments.room
-        if len(classes) > room:
-            limits.check_distinct(classes.slots, "The label")
-            Shape(self.scatter, grown.moments.width, len(classes)).check_fits_in_memory()
-            room = max(len(classes), room + room // 2)
-        if grown.shares_moments or room > grown.moments.room:
-            grown.moments = grown.moments.with_room(room, in_use=len(self.classes))
-        grown.classes = classes
-        grown.shares_moments = False
-        return grown, slots
+    # New totals.
 
-    def _become(self, grown: Self, slots: Indices, change: Callable[[], Result]) -> Result:
-        """Change the grown totals' moments, and take their place; or raise and change nothing."""
-        if grown is self:
-            return change()
-        counts = grown.moments.state.counts
-        before = counts[slots]
-        try:
-            result = change()
-            vars(self).update(vars(grown))
-        except BaseException:  # An interrupt may come while the kernel compiles, or as it returns.
-            if not np.array_equal(counts[slots], before):
-                vars(self).update(vars(grown))
-            raise
-        return result
-
-    def _add_counted(self, rows: Rows, threads: int, *, expects_gaps: bool) -> None:
-        labels = rows.labels
-        grown, slots = self._grown(labels.keys, labels.type, rows.categories())
-        features = rows.features(grown.one_hot) if self.categories else rows.block
-        if expects_gaps:
-            vars(self).update(vars(grown))
-            self._add_with_gaps(rows.in_place(features, slots))
-            return
-        add = partial(grown.moments.add, features, labels.codes, slots, rows.weights, threads)
-        skipped = self._become(grown, slots, add)
-        if skipped is None:
-            return
-        if not rows.allows_gaps:
-            raise rows.fault()
-        self._add_with_gaps(rows.in_place(features, slots).copied(skipped).in_place())
-
-    def _add_with_gaps(self, rows: RowsInPlace) -> None:
-        room = len(self.classes)
-        self.gaps, complete = (self.gaps or self._no_gaps()).plus_rows(rows, room)
-        if complete:
-            self.moments.merge(complete, np.arange(room))
-
-    def add_rows(self, rows: Rows, threads: int = 1, *, expects_gaps: bool = False) -> None:
-        """An unsound value raises, as do too scattered gaps, and leaves the totals spoilt.
-
-        `expects_gaps` spares rows that have many of them the try at adding only complete ones.
-        """
-        labels = rows.labels
-        try:
-            if labels.keys:
-                self._add_counted(rows, threads, expects_gaps=expects_gaps)
-        except OverflowError:
-            raise rows.fault() from None
-        if labels.unlabelled or rows.incomplete or rows.weightless:
-            self.ledger += Ledger(
-                unlabelled=labels.unlabelled, weightless=rows.weightless, incomplete=rows.incomplete
-            )
-
-    def _aligned(self, other: "Totals") -> "Totals":
+    def aligned(self, other: "Totals") -> "Totals":
         """`other` with its columns in this order."""
         if other.scatter != self.scatter:
             raise InputError(
@@ -219,28 +134,6 @@ class Totals:
             )
         return other.select(mine.names)
 
-    def _merge_rows(self, other: "Totals") -> None:
-        other._refuse_if_spent()
-        grown, slots = self._grown(list(other.classes.slots), other.classes.type, other.categories)
-        added = other._laid_out(grown.categories)
-        if added.gaps:
-            held = grown.gaps or grown._no_gaps()
-            grown = replace(grown, gaps=held.plus(added.gaps, slots, len(grown.classes)))
-        self._become(grown, slots, partial(grown.moments.merge, added.moments, slots))
-
-    def merge(self, other: "Totals") -> Self:
-        """`other` keeps its value, though it may be marked as sharing its moments."""
-        added = self._aligned(other.copy() if other is self else other)
-        ledger = self.ledger + added.ledger
-        if not self.classes and added.feature_map.names:
-            vars(self).update(vars(added.copy()))
-        elif added.classes:
-            self._merge_rows(added)
-        self.ledger = ledger
-        return self
-
-    # New totals.
-
     def _with_gaps(self, gaps: Gaps | None) -> Self:
         is_empty = gaps is None or not gaps.counts(len(self.classes)).any()
         return replace(self, gaps=None if is_empty else gaps)
@@ -255,7 +148,7 @@ class Totals:
         chosen = replace(self, moments=moments, categories=tuple(categories), shares_moments=False)
         return chosen._with_gaps(gaps)
 
-    def _laid_out(self, categories: Sequence[Categories]) -> Self:
+    def laid_out(self, categories: Sequence[Categories]) -> Self:
         """With other tables and their indicators. If those are the same, so are the moments."""
         places = indicator_places(categories, self.categories, self.numeric)
         if places == list(range(self.numeric, self.moments.width)):
@@ -272,7 +165,7 @@ class Totals:
             gaps=self.gaps.take(slots, len(labels)) if self.gaps else None,
             shares_moments=False,
         )
-        return chosen._laid_out([table.take(slots) for table in self.categories])
+        return chosen.laid_out([table.take(slots) for table in self.categories])
 
     def in_order(self) -> Self:
         """With sorted levels, and patterns of sorted classes. It may be these totals themselves."""
@@ -280,13 +173,14 @@ class Totals:
 
     def without_indicators(self) -> Self:
         """With every categorical column only counted."""
-        return self.copy()._laid_out([table.counted() for table in self.categories])
+        return self.copy().laid_out([table.counted() for table in self.categories])
 
     def by_column(self) -> Self:
         """Diagonal totals of the numeric features, with every row in `gaps`."""
-        assert isinstance(self.gaps, ByColumn | ByPattern | None)
+        gaps = self.gaps_or_empty
+        assert isinstance(gaps, ByColumn | ByPattern)
         room = len(self.classes)
-        columns = self.gaps.by_column(room) if self.gaps else ByColumn.none(self.moments.width)
+        columns = gaps.by_column(room)
         return replace(
             self,
             moments=Moments.zeros(Shape("diagonal", self.numeric, room)),
@@ -295,43 +189,9 @@ class Totals:
             shares_moments=False,
         )
 
-    def _of_classes_with_rows(self, categories: Iterable[Categories]) -> Self:
-        """`categories` have the levels of these tables, in the same slots."""
-        present = np.flatnonzero(self.counts[:, WEIGHT])
-        chosen = self._with_gaps(self.gaps)._laid_out(list(categories))
-        return chosen.of_classes(present)
-
-    def _slots_to_subtract(self, taken: "Totals") -> Indices:
-        labels = self.classes.matched(list(taken.classes.slots), taken.classes.type, "The label")
-        slots = self.classes.find(labels)
-        if (slots < 0).any():
-            stranger = taken.classes.to_text()[np.argmin(slots)]
-            raise subtraction.not_contained(f"a negative count for class {stranger!r}")
-        return slots
-
-    def minus(self, other: "Totals") -> Self:
-        taken = self._aligned(other)
-        room = len(self.classes)
-        left = self.of_classes(np.arange(room))
-        left.ledger -= taken.ledger
-        if not taken.classes:
-            return left
-        left._refuse_if_spent()
-        taken._refuse_if_spent()
-        if left.moments.is_diagonal and (left.gaps or taken.gaps):
-            # After `select`, one side may hold a row as incomplete that is complete in the other.
-            left = left.by_column()
-            taken = taken.by_column()
-        slots = left._slots_to_subtract(taken)
-        pairs = list(zip(left.categories, taken.categories, strict=True))
-        tables = [held.minus(gone, slots, room) for held, gone in pairs]
-        left = left._laid_out([held if gone.is_one_hot else held.counted() for held, gone in pairs])
-        taken = taken._laid_out(left.categories)
-        names = subtraction.Names(left.classes.to_text(), left.features)
-        subtraction.subtract(left.moments, taken.moments, slots, names)
-        if taken.gaps:
-            left.gaps = (left.gaps or left._no_gaps()).minus(taken.gaps, slots, names)
-        return left._of_classes_with_rows(tables)
+    def without_emptied(self) -> Self:
+        """Without the classes, levels and patterns that have no rows left."""
+        return self._with_gaps(self.gaps).of_classes(np.flatnonzero(self.counts[:, WEIGHT]))
 
     def decayed(self, factor: float) -> Self:
         faded = replace(
@@ -340,7 +200,8 @@ class Totals:
             gaps=self.gaps.decayed(factor) if self.gaps else None,
             ledger=self.ledger.decayed(float(factor)),
         )
-        return faded._of_classes_with_rows(table.decayed(factor) for table in self.categories)
+        tables = [table.decayed(factor) for table in self.categories]
+        return faded.laid_out(tables).without_emptied()
 
     def select(self, names: Sequence[str]) -> Self:
         feature_map = self.feature_map.select(names)

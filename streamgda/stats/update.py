@@ -13,6 +13,7 @@ from streamgda.features.reader import FeatureReader
 from streamgda.kernels.grade_rows import SOUND, grade_rows
 from streamgda.sources.memory import MemorySource
 from streamgda.sources.source import Request
+from streamgda.stats.addition import add_rows, merge
 from streamgda.stats.gather import Gather
 from streamgda.stats.ledger import Ledger
 from streamgda.stats.moments import Shape
@@ -45,11 +46,11 @@ def _gathered(
 
 def _add_few(totals: Totals, rows: Rows) -> None:
     if grade_rows(rows.block)[1] == SOUND:
-        totals.add_rows(rows)
+        add_rows(totals, rows)
     else:  # They may be refused half way.
         alone = Totals.empty(totals.scatter, totals.feature_map)
-        alone.add_rows(rows)
-        totals.merge(alone)
+        add_rows(alone, rows)
+        merge(totals, alone)
 
 
 def updated(
@@ -73,7 +74,7 @@ def updated(
     reader = FeatureReader.of_batch(totals.feature_map, batch)
     if batch.rows * len(totals.feature_map.inputs) > SMALLEST_SPLIT_VALUES:
         source = MemorySource.of(batch, roles.names(), schema_of(X))
-        totals.merge(_gathered(source, reader, totals.scatter, missing, threads))
+        merge(totals, _gathered(source, reader, totals.scatter, missing, threads))
     else:
         _add_few(totals, Rows(batch, reader, missing))
     if not totals.ledger.has_unrecorded_rows:

@@ -301,12 +301,21 @@ def test_models_whose_patterns_are_all_common_merge_exactly(kind, tmp_path):
     assert_same_model(sg.Model(stats, kind), sg.fit(X, y, kind))
 
 
+def test_a_level_that_is_alone_in_its_pattern_counts_as_rare(tmp_path):
+    X, y = blobs()
+    X[:60, 0] = np.nan
+    side = np.where(np.arange(600) < 59, "up", np.array(["up", "down"])[np.arange(600) % 2])
+    sg.fit(table_of(X, y, side=side), "label", categorical="auto").save(tmp_path / "a.gda")
+    with pytest.raises(sg.InputError, match="would show single rows"):
+        sg.Stats.load(tmp_path / "a.gda").decay(0.5)
+
+
 # Gaps too scattered for one pass.
 
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    return lambda: monkeypatch.setattr(by_pattern, "BUDGET", 1000)
+    return lambda: monkeypatch.setattr(by_pattern, "BUDGET", 100)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -21,7 +21,9 @@ from streamgda.stats.gaps.loose import Grouping, LooseRows, Pattern, RowsInPlace
 from streamgda.stats.moments import Moments, Shape
 from streamgda.stats.subtraction import Names
 
-BUDGET = 32_000_000  # bytes, or twice the complete rows' moments if that is more
+BUDGET = 32_000_000  # bytes, unless the moments are so large that a few patterns need more
+_FEW_PATTERNS = 32
+_LARGEST_BUDGET = 32  # times BUDGET
 _WORTH_A_SUMMARY = 256  # rows: fewer wait for more of their pattern, while there is room
 _MOST_PARTS = 64
 
@@ -29,14 +31,12 @@ _MOST_PARTS = 64
 class TooScatteredError(InputError):
     """The rows have more patterns of gaps than one pass can keep."""
 
-    cause = f"The gaps are too scattered to summarise in {BUDGET // 10**6} MB"
-    alternatives = (
-        "exclude the columns with scattered gaps, use naive Bayes, or skip incomplete rows with "
-        'missing="drop" (--missing drop)'
-    )
-
     def __init__(self, remedy: str = "Use fit() without a state, which reads the rows again"):
-        super().__init__(f"{self.cause}. {remedy}; or {self.alternatives}.")
+        super().__init__(
+            f"The gaps are too scattered to summarise in one pass. {remedy}; or exclude the "
+            "columns with scattered gaps, use naive Bayes, or skip incomplete rows with "
+            'missing="drop" (--missing drop).'
+        )
         self.remedy = remedy
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
@@ -141,7 +141,9 @@ class ByPattern(Gaps):
         return replace(self, summaries=summaries), complete
 
     def most_summaries(self, room: int) -> float:
-        return max(BUDGET / Shape(self.scatter, self.width, room).bytes, 2)
+        """The budget, in units of one pattern's moments."""
+        usual = BUDGET / Shape(self.scatter, self.width, room).bytes
+        return min(max(usual, _FEW_PATTERNS), _LARGEST_BUDGET * usual)
 
     def _fits(self, room: int, loose_bytes: int, summaries: int) -> bool:
         loose_as_summaries = loose_bytes / Shape(self.scatter, self.width, room).bytes
