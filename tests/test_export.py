@@ -148,3 +148,16 @@ def test_sql_reads_spark_vectors():
     table = pa.table({"v": [(sparse, dense)[i % 2][i] for i in range(60)], "label": y})
     found = in_duckdb(sg.fit(table, "label"), table)
     assert_close(proba_of(found), sg.fit(X, y).predict_proba(X), 1e-9)
+
+
+@pytest.mark.parametrize("kind", ["lda", "nb"])
+def test_sql_knows_null_as_a_level_and_never_guesses_an_unseen_one(rows, kind):
+    X, y = rows
+    table = table_of(
+        X[:, :2], y, side=np.where(X[:, 2] > 0, "up", np.where(X[:, 3] > 0, "down", None))
+    )
+    model = sg.fit(table, "label", kind, categorical="auto")
+    assert_close(proba_of(in_duckdb(model, table)), model.predict_proba(table), 1e-9)
+    new = table_of(X[:1, :2], y[:1], side=["aside"])
+    expected = model.predict_proba(new) if kind == "nb" else np.full((1, 3), np.nan)
+    assert_close(proba_of(in_duckdb(model, new)), expected, 1e-9)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamgda as sg
-from tests.helpers import assert_close, proba_of, write
+from tests.helpers import KINDS, assert_close, proba_of, write
 
 pytestmark = pytest.mark.external
 SIX = ["HP", "Attack", "Defense", "Sp. Atk", "Sp. Def", "Speed"]
@@ -142,3 +142,35 @@ def test_files_of_five_writers_read_as_pyarrow_reads_them(outside, tmp_path):
         assert (
             "elements" if kind.startswith("list") and "int" in kind else "not numbers"
         ) in message
+
+
+TABLES = """credit flights hpc income kr_vs_k magic optdigits pendigits segment skin spambase telco
+thyroid vowel"""
+
+
+def fitted_and_tested(path, kind, **options):
+    train, test = ([("split", "==", split)] for split in ("train", "test"))
+    model = sg.fit(path, "label", kind, exclude=["split"], filters=train, **options)
+    return model, sg.evaluate(model, path, filters=test)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", TABLES.split())
+def test_every_table_fits_by_default_with_every_row(outside, name):
+    path = outside / "tables" / f"{name}.parquet"
+    train_rows = (pd.read_parquet(path, columns=["split"]).split == "train").sum()
+    for kind in KINDS:
+        model, result = fitted_and_tested(path, kind)
+        assert model.stats.rows == train_rows
+        assert result.balanced_accuracy > 1 / len(model.classes)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "kind", "most_loss", "most_error"),
+    [("telco", "lda", 0.44, 0.21), ("telco", "qda", 0.47, 0.22), ("thyroid", "qda", 0.35, 0.05)],
+)
+def test_text_columns_help(outside, name, kind, most_loss, most_error):
+    _, result = fitted_and_tested(outside / "tables" / f"{name}.parquet", kind, categorical="auto")
+    assert result.log_loss <= most_loss
+    assert 1 - result.accuracy <= most_error

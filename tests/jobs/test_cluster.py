@@ -193,3 +193,16 @@ def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path)
 def test_rows_never_pass_through_the_client(client, rows):
     with pytest.raises(sg.InputError, match="read Parquet files themselves"):
         sg.fit(*rows, client=client)
+
+
+def test_gaps_and_levels_give_the_same_model_as_on_threads(client, tmp_path):
+    X, y = blobs(3000, 3)
+    X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+    table = table_of(X, y, part=(np.arange(3000) // 700).astype(str))
+    for i in range(150):
+        write(tmp_path / f"{i:03d}.parquet", table[20 * i : 20 * (i + 1)])
+    found = sg.fit(tmp_path, "label", "qda", categorical="auto", client=client)
+    assert_close(
+        found.predict_proba(table),
+        sg.fit(table, "label", "qda", categorical="auto").predict_proba(table),
+    )

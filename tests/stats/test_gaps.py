@@ -202,6 +202,35 @@ def test_the_summary_gives_each_columns_share_of_gaps(monkeypatch):
         assert "didn't converge" in sg.fit(X, y).summary()
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize("start", [0, 3, 13])
+def test_a_null_is_nan_wherever_its_array_starts(dtype, start):
+    X, y = holed(1000)
+    X = np.round(X * 8)
+    columns = {
+        f"x{j}": pa.array(np.nan_to_num(X[:, j], nan=99).astype(dtype), mask=np.isnan(X[:, j]))
+        for j in range(4)
+    }
+    table = pa.table({**columns, "label": y})[start:]
+    model = sg.fit(table, "label")
+    assert_same_model(model, sg.fit(X[start:], y[start:]))
+    assert_close(model.predict_proba(table), model.predict_proba(X[start:]), 0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_neither_threads_nor_a_resumed_state_change_a_bit(kind, tmp_path):
+    X, y = holed(3000)
+    table = table_of(X, y, part=(np.arange(3000) // 700).astype(str))
+    options = {"categorical": ["part"], "state": tmp_path / "state.gda"}
+    for number in range(192):
+        write(tmp_path / "rows" / f"{number:03d}.parquet", table[15 * number : 15 * number + 15])
+        if number == 63:  # the end of a split
+            sg.fit(tmp_path / "rows", "label", kind, **options)
+    resumed = sg.fit(tmp_path / "rows", "label", kind, threads=1, **options)
+    whole = sg.fit(tmp_path / "rows", "label", kind, threads=3, categorical=["part"])
+    assert_same_model(resumed, whole, tolerance=0)
+
+
 def test_an_infinite_value_beside_a_gap_is_refused():
     X, y = holed()
     X[7] = [np.nan, 1, -np.inf, 0]

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
@@ -90,3 +91,13 @@ def test_files_with_one_footer_are_still_told_apart():
     assert_same_stats(first + sg.scan(files[1], "label"), expected)
     with pytest.raises(sg.InputError, match="overlap"):
         first + sg.scan(files[0], "label")
+
+
+def test_its_categories_stay_counted_without_their_nulls():
+    stats = sg.Stats.load(FIXTURES / "whole.gda")
+    stats.update(pa.table({"a": [1, 9], "b": [2, 5], "colour": [None, "red"]}), ["ant", "bée"])
+    assert stats.categories[0].counts.tolist() == [[1, 2], [2, 1]]
+    assert not stats.categories[0].nulls.any()
+    model = sg.Model(stats, shrinkage=0.25)
+    assert model.features.tolist() == ["a", "b"]
+    assert "'colour', which these statistics only count" in model.summary()
