@@ -80,7 +80,7 @@ def test_many_splits(measure, client, request, tmp_path):
         os.link(tmp_path / "0", tmp_path / str(copy))
 
     def scan():
-        options = {"filters": None, "missing": "error", "copies": "count"}
+        options = {"filters": None, "missing": "error", "copies": "count", "csv": None}
         plan = Plan.open(tmp_path, GivenRoles("label"), ColumnChoice(), **options)
         gather = plan.gather(plan.choose()[0], "class")
         one_row_each = Request(gather.reader.columns, Sizes(1, 1))

@@ -85,6 +85,7 @@ def test_units_and_offsets_change_nothing(kind):
 
 
 @each_scatter
+@pytest.mark.filterwarnings("ignore:Every class has one row")  # if only weight is subtracted
 def test_the_summary_is_algebra(scatter, tmp_path):
     X, y = holed()
     order = np.argsort(y, kind="stable")
