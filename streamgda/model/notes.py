@@ -13,6 +13,7 @@ from streamgda.model.solve import Solution
 from streamgda.stats.categories import Categories
 from streamgda.storage.gda.header import Filling
 
+_SPELLINGS_OF_A_GAP = ("NA", "N/A", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 _ONE_ROW = (
     "Every class has one row, so nothing shows how a class varies, and the nearest row decides. "
     "Add rows, or choose another label if this one is an ID."
@@ -87,8 +88,8 @@ def _unconverged_note(filling: Filling | None) -> str | None:
     if filling is None or filling.has_converged:
         return None
     return (
-        f"EM didn't converge in {filling.iterations:,} iterations, so the model is only near the "
-        "most likely one. Exclude the columns that are seldom seen, or add rows."
+        f"EM didn't converge in {filling.iterations:,} iterations, so the model may be far from "
+        "the most likely one. Exclude the columns that are seldom seen, or mend any wild values."
     )
 
 
@@ -144,6 +145,31 @@ def _gap_notes(filling: Filling) -> Iterator[str]:
             "Never or too seldom seen together, so taken as independent given the other columns: "
             f"{listing(pairs)}."
         )
+    if filling.has_prior:
+        yield (
+            "Too few rows have some sets of columns together for a most likely covariance to "
+            "exist, so EM weakens the correlations by a prior."
+        )
+
+
+def _level_notes(solution: Solution) -> Iterator[str]:
+    classifier = solution.classifier
+    vocabularies = {"the label": classifier.decision.classes}
+    vocabularies |= {repr(table.name): table.levels for table in solution.totals.categories}
+    for spelling in _SPELLINGS_OF_A_GAP:
+        if holders := [name for name, own in vocabularies.items() if spelling in own.slots]:
+            yield (
+                f"{spelling!r} is taken as a value of {', '.join(holders)}. If it marks a missing "
+                f"one, make it null; for CSV, pass csv={{'nullstr': {spelling!r}}}."
+            )
+    estimates = solution.family.estimates
+    row_weight = estimates.counts.sum() / estimates.rows.sum()
+    tables = classifier.gaussians.encoded
+    if lone := [t.name for t in tables if (t.seen_counts.sum(axis=0) < 1.5 * row_weight).any()]:
+        yield (
+            f"Only one row has some level of {listing(lone)}, so the covariance shows that row. "
+            "Group rare levels before handing the model on."
+        )
 
 
 def _counted_note(solution: Solution) -> str | None:
@@ -189,5 +215,6 @@ def notes(solution: Solution) -> Iterator[str]:
         yield from _gap_notes(filling)
     if counted := _counted_note(solution):
         yield counted
+    yield from _level_notes(solution)
     yield from _singular_notes(solution)
     yield from map(str, warnings_of(solution))

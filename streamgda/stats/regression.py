@@ -17,6 +17,18 @@ def correlations(covariances: Floats) -> tuple[Floats, Floats]:
     return covariances * inverse[..., :, None] * inverse[..., None, :], deviations
 
 
+def exceeds(larger: Floats, smaller: Floats, *, like: Floats, slack: float) -> bool:
+    """Whether covariances do so in every direction, but for some slack in the units of `like`."""
+    _, deviations = correlations(like)
+    units = np.where(deviations > 0, deviations, 1)
+    excess = (larger - smaller) / units[..., :, None] / units[..., None, :]
+    try:
+        np.linalg.cholesky(excess + slack * np.eye(units.shape[-1]))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     """Of the other columns `on` some, which may be collinear."""

@@ -388,7 +388,7 @@ def test_what_cannot_be_read_again_is_refused_with_a_remedy(small_budget, tmp_pa
     with pytest.raises(sg.InputError, match="too scattered"):
         stats.update(X, y)
     assert stats.rows == 100
-    with pytest.raises(sg.InputError, match="Fit all the rows together"):
+    with pytest.raises(sg.InputError, match="that you want on all its rows"):
         sg.fit(X, y).stats + sg.Stats("pooled").update(*blobs(100, 4))
 
 

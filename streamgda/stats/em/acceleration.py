@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 
 from streamgda.kernels.arrays import Floats
-from streamgda.stats.em.expectation import Parameters
-from streamgda.stats.regression import correlations
+from streamgda.stats.em.expectation import FLOOR, Parameters
+from streamgda.stats.regression import correlations, exceeds
 
 _DEPTH = 20  # steps that are remembered
 _MOST_VALUES = 1 << 24  # in all of them
@@ -16,14 +16,7 @@ _TRIES = 4
 
 def _keeps_its_spread(leap: Floats, step: Floats) -> bool:
     """EM hardly recovers from a covariance that is too flat."""
-    correlation, deviations = correlations(step)
-    units = np.where(deviations > 0, deviations, 1)
-    excess = leap / units[:, :, None] / units[:, None, :] - _LEAST_VARIANCE * correlation
-    try:
-        np.linalg.cholesky(excess + 1e-11 * np.eye(step.shape[1]))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return exceeds(leap, _LEAST_VARIANCE * step, like=step, slack=FLOOR / 2)
 
 
 class Anderson:

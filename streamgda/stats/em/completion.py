@@ -67,6 +67,7 @@ def _filling(totals: Totals, coverage: Coverage, structure: Structure) -> Fillin
         scarce=[],
         borrowed=_by_name(totals.classes.to_text(), is_unseen_here, features),
         apart={},
+        has_prior=False,
         iterations=0,
         passes=1,
         has_converged=True,
@@ -129,6 +130,7 @@ def by_iteration(
         _filling(totals, coverage, Structure(is_shared, is_diagonal=False)),
         scarce=list(compress(features, scarce)),
         apart=_by_name(features, np.triu(found.scarce_pairs.any(axis=0)), features),
+        has_prior=bool(found.has_prior.any()),
         iterations=found.iterations,
         has_converged=found.has_converged,
     )

@@ -72,9 +72,12 @@ class Coverage:
 
     @cached_property
     def origins(self) -> Floats:
-        """The rounded means. A class that has none of its own takes that of all the rows."""
+        """The rounded means. A class that has none of its own takes that of all the rows.
+
+        An ignored column's are 0, since they would show its few values.
+        """
         means = self.columns.pivots + self.columns.offsets
-        return np.where(self._has_own_mean, means, self._overall[0])
+        return np.where(self._has_own_mean, means, self._overall[0]) * ~self.is_ignored
 
     @property
     def means(self) -> Floats:

@@ -15,7 +15,7 @@ from streamgda.stats.moments import Moments, Shape
 from streamgda.stats.regression import correlations
 
 # Of a correlation matrix's eigenvalues. It lies below what a model takes for no variance at all.
-_FLOOR = 2e-11
+FLOOR = 2e-11
 
 
 class Parameters(NamedTuple):
@@ -31,7 +31,7 @@ def inverted(covariances: Floats) -> tuple[Floats, Floats]:
     is_constant = deviations == 0
     np.einsum("gii->gi", correlation)[is_constant] = 1
     values, vectors = np.linalg.eigh(correlation)
-    inverse = vectors / np.maximum(values, _FLOOR)[:, None, :] @ vectors.swapaxes(1, 2)
+    inverse = vectors / np.maximum(values, FLOOR)[:, None, :] @ vectors.swapaxes(1, 2)
     # A constant column is filled with its constant exactly, whatever rounding has left here.
     varies = ~is_constant
     inverse *= varies[:, :, None] & varies[:, None, :]
@@ -87,10 +87,14 @@ class Expected:
     def _group_weights(self) -> Floats:
         return self.weights.reshape(len(self.doubt.absences), -1).sum(axis=1)[:, None, None]
 
+    def unseen_part(self, guessed: Parameters) -> Floats:
+        """(G, d, d) what the gaps add to the covariances, beyond their expectations."""
+        varies = np.einsum("gii->gi", guessed.covariances) > 0
+        doubt = _symmetric(self.doubt.covariances) * (varies[:, :, None] & varies[:, None, :])
+        return doubt / self._group_weights
+
     def parameters(self, guessed: Parameters) -> Parameters:
         """Those of greatest likelihood: the M-step, before any rule."""
         slots = np.arange(self.filled.room)
-        varies = np.einsum("gii->gi", guessed.covariances) > 0
-        doubt = _symmetric(self.doubt.covariances) * (varies[:, :, None] & varies[:, None, :])
-        scatter = self.filled.matrices(self.filled.groups(slots)) + doubt
-        return Parameters(self.filled.means(slots), scatter / self._group_weights)
+        of_filled = self.filled.matrices(self.filled.groups(slots)) / self._group_weights
+        return Parameters(self.filled.means(slots), of_filled + self.unseen_part(guessed))

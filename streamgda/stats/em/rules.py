@@ -5,6 +5,7 @@ error, and its likelihood would have no maximum. So:
     a scarce column          is filled as if it were independent of the others
     one scarce in a class    takes the regression on the others that the shared covariance gives
     a scarce pair            is independent, given the other columns
+    a scarce combination     of more columns gets its covariance a prior, worth a row a feature
 Classes also take their slopes on any indicators from the shared covariance.
 """
 
@@ -16,8 +17,8 @@ import numpy as np
 
 from streamgda.kernels.arrays import Floats, Mask
 from streamgda.stats.em.coverage import Coverage
-from streamgda.stats.em.expectation import Parameters
-from streamgda.stats.regression import Regression
+from streamgda.stats.em.expectation import FLOOR, Parameters
+from streamgda.stats.regression import Regression, exceeds
 
 _FEW_FEATURES = 8  # beyond which a regression needs twice as many rows as it has slopes
 
@@ -92,6 +93,34 @@ class Rules:
         is_nested = absences >= np.minimum(alone[:, :, None], alone[:, None, :]) - 1e-12
         is_open = self.has_gaps & ~self.is_scarce
         return (rows <= self._needed) & ~is_nested & is_open[:, :, None] & is_open[:, None, :]
+
+    def are_starving(self, guess: Parameters, unseen_part: Floats) -> Mask:
+        """(G,) whether too few rows see some combination of columns, which then loses its variance.
+
+        Along any direction, the share of the variance that isn't unseen is that of such rows.
+        """
+        classes = len(guess.means) if self.is_shared else 1
+        lost_to_means = min(classes, np.sqrt(2 * classes * self._needed))
+        least_shares = (self._needed + lost_to_means) / self._by_group(self.coverage.rows)
+        starving = np.zeros(len(least_shares), bool)
+        for group in np.flatnonzero((self.has_gaps & ~self.is_scarce).any(axis=1)).tolist():
+            judged = np.ix_(*[~self.is_scarce[group]] * 2)
+            whole = guess.covariances[group][judged]
+            most_unseen = (1 - least_shares[group]) * whole
+            unseen = unseen_part[group][judged]
+            starving[group] = not exceeds(most_unseen, unseen, like=whole, slack=FLOOR)
+        return starving
+
+    def with_prior(self, plain: Parameters, groups: Mask) -> Parameters:
+        """As if some groups had more rows, whose columns are less alike than the pooled ones."""
+        if not groups.any():
+            return plain
+        weights = self._by_group(self.coverage.weights)
+        pooled = np.average(plain.covariances, axis=0, weights=weights)
+        prior = (pooled + np.diag(np.diag(pooled))) / 2
+        shares = groups * self.numeric / (self.numeric + self._by_group(self.coverage.rows))
+        steadied = plain.covariances + shares[:, None, None] * (prior - plain.covariances)
+        return plain._replace(covariances=steadied)
 
     @property
     def needs_lender(self) -> bool:

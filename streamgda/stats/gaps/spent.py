@@ -17,7 +17,10 @@ _RARE = (
     "a model's file leaves out rare patterns of gaps, which would show single rows",
     "Keep the statistics in a file of their own, with state= (--state) or Stats.save, and use that",
 )
-_SCATTERED = ("their gaps were too scattered to keep", "Fit all the rows together, from the source")
+_SCATTERED = (
+    "their gaps were too scattered to keep",
+    "Fit the model that you want on all its rows",
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -106,6 +106,7 @@ class Filling(_Strict, frozen=True):
     scarce: list[str]  # columns seen too seldom to relate to the others
     borrowed: dict[str, list[str]]  # by class, the columns that it sees too seldom
     apart: dict[str, list[str]]  # by column, the later ones that it is too seldom seen with
+    has_prior: bool  # because some combination of more columns is too seldom seen
     iterations: Count
     passes: Count  # over the source
     has_converged: bool
