@@ -184,6 +184,14 @@ def test_the_summary_suggests_the_text_columns(towns):
     assert "auto" not in sg.fit(towns, "label", categorical="auto").summary()
 
 
+def test_the_summary_names_a_lone_level_and_the_spelling_of_a_gap(towns):
+    assert "Only one row" not in sg.fit(towns, "label", categorical="auto").summary()
+    towns.loc[0, "town"] = "NA"
+    summary = sg.fit(towns, "label", categorical="auto").summary()
+    assert "Only one row has some level of 'town'" in summary
+    assert "'NA' is taken as a value of 'town'" in summary
+
+
 def test_a_table_of_only_text_fits_by_default(towns):
     text = towns[["size", "town", "label"]]
     peer = LinearDiscriminantAnalysis().fit(dummies(text), text.label)

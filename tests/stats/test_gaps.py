@@ -179,6 +179,21 @@ def test_a_pair_never_seen_together_is_independent_given_the_rest(kind):
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("kind", "rows"), [("lda", 300), ("qda", 600)])
+def test_columns_too_seldom_all_seen_together_keep_their_variance(kind, rows):
+    random = np.random.default_rng(0)
+    y = np.arange(3000) % 3
+    mixing = random.standard_normal((30, 30)) / np.sqrt(30) + 0.7 * np.eye(30)
+    full = random.standard_normal((3000, 30)) @ mixing + 0.4 * random.standard_normal((3, 30))[y]
+    X = np.where(random.random((rows, 30)) < 0.2, np.nan, full[:rows])
+    model = sg.fit(X, y[:rows], kind)
+    imputed = sg.fit(np.where(np.isnan(X), np.nanmean(X, axis=0), X), y[:rows], kind)
+    found, simple = (sg.evaluate(own, full[rows:], y[rows:]) for own in (model, imputed))
+    assert found.log_loss < simple.log_loss
+    assert "weakens the correlations by a prior" in model.summary()
+
+
 @pytest.mark.parametrize("kind", ["lda", "qda"])
 def test_constant_and_collinear_columns_may_have_gaps(kind):
     X, y = blobs(3000, 3)

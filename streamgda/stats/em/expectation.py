@@ -10,12 +10,9 @@ from streamgda.errors import InputError
 from streamgda.kernels.arrays import Floats
 from streamgda.kernels.block import Block
 from streamgda.kernels.fill_gaps import Doubt, Guess, fill_gaps
+from streamgda.stats.em.whitening import varying
 from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.moments import Moments, Shape
-from streamgda.stats.regression import correlations
-
-# Of a correlation matrix's eigenvalues. It lies below what a model takes for no variance at all.
-FLOOR = 2e-11
 
 
 class Parameters(NamedTuple):
@@ -24,20 +21,13 @@ class Parameters(NamedTuple):
     means: Floats  # (K, d) from the classes' origins
     covariances: Floats  # (G, d, d)
 
+    def less(self, other: "Parameters") -> "Parameters":
+        return Parameters(self.means - other.means, self.covariances - other.covariances)
 
-def inverted(covariances: Floats) -> tuple[Floats, Floats]:
-    """Precisions, even of singular covariances; and (G, d) each column's variance inflation."""
-    correlation, deviations = correlations(covariances)
-    is_constant = deviations == 0
-    np.einsum("gii->gi", correlation)[is_constant] = 1
-    values, vectors = np.linalg.eigh(correlation)
-    inverse = vectors / np.maximum(values, FLOOR)[:, None, :] @ vectors.swapaxes(1, 2)
-    # A constant column is filled with its constant exactly, whatever rounding has left here.
-    varies = ~is_constant
-    inverse *= varies[:, :, None] & varies[:, None, :]
-    np.einsum("gii->gi", inverse)[is_constant] = 1
-    units = np.where(is_constant, 1, deviations)
-    return inverse / units[:, :, None] / units[:, None, :], np.einsum("gii->gi", inverse)
+    def transformed(self, matrices: Floats) -> "Parameters":
+        """Of the rows times a matrix for each group."""
+        means = (matrices @ self.means[:, :, None])[:, :, 0]
+        return Parameters(means, matrices @ self.covariances @ matrices.swapaxes(1, 2))
 
 
 def _symmetric(lower: Floats) -> Floats:
@@ -89,8 +79,7 @@ class Expected:
 
     def unseen_part(self, guessed: Parameters) -> Floats:
         """(G, d, d) what the gaps add to the covariances, beyond their expectations."""
-        varies = np.einsum("gii->gi", guessed.covariances) > 0
-        doubt = _symmetric(self.doubt.covariances) * (varies[:, :, None] & varies[:, None, :])
+        doubt = _symmetric(self.doubt.covariances) * varying(guessed.covariances)
         return doubt / self._group_weights
 
     def parameters(self, guessed: Parameters) -> Parameters:

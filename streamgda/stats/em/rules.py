@@ -17,8 +17,8 @@ import numpy as np
 
 from streamgda.kernels.arrays import Floats, Mask
 from streamgda.stats.em.coverage import Coverage
-from streamgda.stats.em.expectation import FLOOR, Parameters
-from streamgda.stats.regression import Regression, exceeds
+from streamgda.stats.em.expectation import Parameters
+from streamgda.stats.regression import Regression
 
 _FEW_FEATURES = 8  # beyond which a regression needs twice as many rows as it has slopes
 
@@ -80,7 +80,7 @@ class Rules:
         return self._widened(is_scarce) & self.has_gaps
 
     @property
-    def least_share(self) -> float:
+    def rarest_share(self) -> float:
         """Of the rows that have a column. EM may close only that much of its distance in a step."""
         is_estimated = self.coverage.is_seen & ~self.is_scarce[:, : self.numeric]
         return float(self.coverage.seen_shares.min(initial=1, where=is_estimated))
@@ -89,27 +89,22 @@ class Rules:
         """(G, d, d), from the shares of the rows that lack both columns."""
         alone = np.einsum("gii->gi", absences)
         together = 1 - alone[:, :, None] - alone[:, None, :] + absences
-        rows = (together * self._by_group(self.coverage.rows)[:, None, None]).round(6)
-        is_nested = absences >= np.minimum(alone[:, :, None], alone[:, None, :]) - 1e-12
+        by_chance = (1 - alone[:, :, None]) * (1 - alone[:, None, :])
+        rows = together * self._by_group(self.coverage.rows)[:, None, None]
+        is_seldom = (rows.round(6) <= self._needed) & (together < by_chance / 4)
         is_open = self.has_gaps & ~self.is_scarce
-        return (rows <= self._needed) & ~is_nested & is_open[:, :, None] & is_open[:, None, :]
+        return is_seldom & is_open[:, :, None] & is_open[:, None, :]
 
-    def are_starving(self, guess: Parameters, unseen_part: Floats) -> Mask:
-        """(G,) whether too few rows see some combination of columns, which then loses its variance.
-
-        Along any direction, the share of the variance that isn't unseen is that of such rows.
-        """
-        classes = len(guess.means) if self.is_shared else 1
+    @property
+    def least_shares(self) -> Floats:
+        """(G,) of the rows that must see a combination of columns, for it to keep its variance."""
+        classes = len(self.coverage.rows) if self.is_shared else 1
         lost_to_means = min(classes, np.sqrt(2 * classes * self._needed))
-        least_shares = (self._needed + lost_to_means) / self._by_group(self.coverage.rows)
-        starving = np.zeros(len(least_shares), bool)
-        for group in np.flatnonzero((self.has_gaps & ~self.is_scarce).any(axis=1)).tolist():
-            judged = np.ix_(*[~self.is_scarce[group]] * 2)
-            whole = guess.covariances[group][judged]
-            most_unseen = (1 - least_shares[group]) * whole
-            unseen = unseen_part[group][judged]
-            starving[group] = not exceeds(most_unseen, unseen, like=whole, slack=FLOOR)
-        return starving
+        return np.minimum((self._needed + lost_to_means) / self._by_group(self.coverage.rows), 0.99)
+
+    def without_scarce(self, covariances: Floats) -> Floats:
+        is_judged = ~self.is_scarce
+        return covariances * (is_judged[:, :, None] & is_judged[:, None, :])
 
     def with_prior(self, plain: Parameters, groups: Mask) -> Parameters:
         """As if some groups had more rows, whose columns are less alike than the pooled ones."""
