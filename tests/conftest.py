@@ -8,6 +8,8 @@ from tests.helpers import NAMES, blobs, table_of, write
 
 # No test may ask a cloud's metadata address for credentials.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# The tests run side by side, where BLAS threads only spin against each other. Workers inherit this.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

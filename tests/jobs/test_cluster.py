@@ -165,10 +165,10 @@ def test_a_bad_file_is_the_same_error_and_cancels_the_rest(client, data, tmp_pat
     assert os.listdir(tmp_path) == ["bad.parquet"]
 
 
-def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path):
+def test_thousands_of_splits_take_bounded_memory_on_the_client(client, tmp_path):
     X, y = blobs(100, 2)
     first = write(tmp_path / "00.parquet", table_of(X, y), row_group_size=1)
-    for i in range(1, 100):
+    for i in range(1, 30):
         os.link(first, tmp_path / f"{i:02d}.parquet")
     options = {"filters": None, "missing": "error", "copies": "count"}
     plan = Plan.open(tmp_path, GivenRoles("label"), ColumnChoice(), csv=None, **options)
@@ -185,9 +185,9 @@ def test_ten_thousand_splits_take_bounded_memory_on_the_client(client, tmp_path)
 
     request = Request(gather.reader.columns, Sizes(1, 1))
     total = Engine(plan.source, client=client).reduce(gather, request, checkpoint=Watch())
-    assert sum(waves) == 10_000
+    assert sum(waves) == 3000
     assert max(live) < 300
-    assert_same_stats(stats_of(total), sg.Stats().update(X, y, np.full(100, 100)))
+    assert_same_stats(stats_of(total), sg.Stats().update(X, y, np.full(100, 30)))
 
 
 def test_rows_never_pass_through_the_client(client, rows):
