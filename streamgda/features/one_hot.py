@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
@@ -73,5 +74,4 @@ def feature_names(numeric: Sequence[str], one_hot: Sequence[Levels]) -> tuple[st
 
 def spans(one_hot: Sequence[Levels], numeric: int) -> list[slice]:
     """Where each column's indicators lie, after so many numeric features."""
-    ends = numeric + np.cumsum([len(levels) for levels in one_hot], dtype=int)
-    return [slice(end - len(own), end) for own, end in zip(one_hot, ends.tolist(), strict=True)]
+    return list(starmap(slice, pairwise(accumulate(map(len, one_hot), initial=numeric))))

@@ -113,7 +113,7 @@ def add_rows(totals: Totals, rows: Rows, threads: int = 1, *, expects_gaps: bool
 def _merge_rows(totals: Totals, other: Totals) -> None:
     other.refuse_if_spent()
     grown, slots = _grown(totals, list(other.classes.slots), other.classes.type, other.categories)
-    added = other.laid_out(grown.categories)
+    added = other.laid_out(grown.categories) if grown.categories else other
     if added.gaps:
         gaps = grown.gaps_or_empty.plus(added.gaps, slots, len(grown.classes))
         grown = replace(grown, gaps=gaps)
