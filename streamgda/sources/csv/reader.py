@@ -17,6 +17,8 @@ from streamgda.sources.files.format import File
 from streamgda.storage.identity import FileIdentity
 
 _LEAST_THREADED_BYTES = 1 << 22
+_THREAD_BYTES = 1 << 25  # for a few of DuckDB's buffers
+_COLUMN_BYTES = 1 << 18  # for a few of its vectors, in each thread
 
 
 class Field(NamedTuple):
@@ -102,15 +104,23 @@ class CsvReader:
         cell = BadCell(field.name, offset + row, text)
         raise cell.error(file.location, field.kind, self.options, is_feature=field.is_feature)
 
+    def _memory_limit(self, file: File, threads: int) -> int | None:
+        """Without one, threads that run ahead keep more of a long file's buffers as it goes on."""
+        has_own_buffers = {"buffer_size", "max_line_size", "encoding"} & self.options.dialect.keys()
+        can_let_go = file.location.is_local and file.location.suffix not in database.COMPRESSIONS
+        if threads == 1 or has_own_buffers or not can_let_go:
+            return None
+        return threads * (_THREAD_BYTES + _COLUMN_BYTES * len(self.layout.names))
+
     def _batches(
         self, file: File, threads: int, floats: Collection[str], start: int = 0
     ) -> Iterator[pa.RecordBatch]:
         query = self._query(file, floats)
-        with (
-            database.querying(file.location, threads) as connection,
-            closing(connection.sql(query).to_arrow_reader(self.batch_rows)) as stream,
-        ):
-            yield from _evened(stream, self.batch_rows, skip=self.layout.rows_to_drop + start)
+        with database.querying(file.location, threads) as connection:
+            if limit := self._memory_limit(file, threads):
+                connection.execute(f"SET memory_limit = '{limit}B'")
+            with closing(connection.sql(query).to_arrow_reader(self.batch_rows)) as stream:
+                yield from _evened(stream, self.batch_rows, skip=self.layout.rows_to_drop + start)
 
     def _quickest_batches(self, file: File, threads: int) -> Iterator[pa.RecordBatch]:
         """If DuckDB fails at a cell, the rest is read as text: it may be a gap, or need naming."""
