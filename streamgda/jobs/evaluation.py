@@ -9,8 +9,7 @@ from streamgda import text
 from streamgda.data.labels import to_json, to_text
 from streamgda.data.types import Label
 from streamgda.errors import listing
-from streamgda.jobs.metrics import ratio
-from streamgda.kernels.arrays import Array, Floats
+from streamgda.kernels.arrays import Array, Floats, ratio
 from streamgda.text import Json
 
 _MOST_TABULATED = 12  # classes, beyond which only the worst confusions are listed

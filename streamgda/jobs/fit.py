@@ -127,15 +127,7 @@ def fit(
     )
     choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
     roles = GivenRoles(label, weights)
-    plan = Plan.open(
-        source,
-        roles,
-        choice,
-        filters=filters,
-        missing=missing,
-        copies=run.copies_at_opening,
-        csv=csv,
-    )
+    plan = run.open(source, roles, choice, filters=filters, missing=missing, csv=csv)
     with closing(plan.source):
         totals = _totals(run, plan, settings)
     if not totals.classes:

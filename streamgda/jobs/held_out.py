@@ -10,8 +10,8 @@ from streamgda.data.vocabulary import Vocabulary
 from streamgda.engine.reduction import Reduction
 from streamgda.errors import InputError
 from streamgda.jobs.folds import FoldAssignment, parts
-from streamgda.jobs.metrics import ratio, row_losses
-from streamgda.kernels.arrays import Floats
+from streamgda.jobs.metrics import row_losses
+from streamgda.kernels.arrays import Floats, ratio
 from streamgda.kernels.score import LOG_PROBA
 from streamgda.model.classifier import Classifier, Features
 from streamgda.stats.em.completion import Structure, numeric_totals

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamgda.kernels.arrays import Array, Codes, Floats, Indices, Mask
+from streamgda.kernels.arrays import Codes, Floats, Indices, Mask, ratio
 
 _EPSILON = np.finfo(np.float64).eps
 _WORST_LOSS = -np.log(_EPSILON)  # scikit-learn's clipping: a class never seen costs this much
@@ -28,11 +28,6 @@ def row_losses(log_proba: Floats, truth: Codes) -> Floats:
     losses = -picked(log_proba, truth)
     losses[truth < 0] = np.inf
     return np.clip(losses, _EPSILON, _WORST_LOSS, out=losses)
-
-
-def ratio(part: Array, whole: Array | float) -> Floats:
-    """With 0 for 0/0, as scikit-learn reports it."""
-    return np.divide(part, whole, out=np.zeros(np.shape(part)), where=np.asarray(whole) > 0)
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,21 @@ class Scan:
         if self.state is None and (self.rebuild or self.expired):
             raise InputError("rebuild and expired are about a state file. Name one with state=.")
 
-    @property
-    def copies_at_opening(self) -> str:
-        """A state may have counted some already, so only it can judge them."""
-        return self.copies if self.state is None else "count"
+    def open(
+        self,
+        source: SourceLike,
+        roles: GivenRoles,
+        choice: ColumnChoice,
+        *,
+        filters: Filters | None,
+        missing: str,
+        csv: CsvOptions | None,
+    ) -> Plan:
+        # A state may have counted some copies already, so only it can judge them.
+        copies = self.copies if self.state is None else "count"
+        return Plan.open(
+            source, roles, choice, filters=filters, missing=missing, copies=copies, csv=csv
+        )
 
     def engine(self, plan: Plan) -> Engine:
         return Engine(plan.source, self.threads, self.client, self.progress)
@@ -159,14 +170,6 @@ def scan(
     )
     choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
     roles = GivenRoles(label, weights)
-    plan = Plan.open(
-        source,
-        roles,
-        choice,
-        filters=filters,
-        missing=missing,
-        copies=run.copies_at_opening,
-        csv=csv,
-    )
+    plan = run.open(source, roles, choice, filters=filters, missing=missing, csv=csv)
     with closing(plan.source):
         return stats_of(run.totals(plan))

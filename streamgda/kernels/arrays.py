@@ -1,4 +1,4 @@
-"""The types of the arrays that every layer passes round."""
+"""The arrays that every layer passes round."""
 
 import ctypes
 from typing import Any, TypeAlias
@@ -17,3 +17,9 @@ def address(array: Array) -> int:
     if array.dtype.kind == "f" and array.flags.carray and array.size:
         return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # in half the time
     return array.ctypes.data
+
+
+def ratio(part: Array, whole: Array | float) -> Floats:
+    """With 0 where there is nothing to divide by."""
+    shape = np.broadcast_shapes(np.shape(part), np.shape(whole))
+    return np.divide(part, whole, out=np.zeros(shape), where=np.asarray(whole) > 0)

@@ -138,7 +138,12 @@ class DenseFamily(Family):
         estimates = self.estimates
         if self.settings.is_shared:
             return estimates.pooled_covariance[None].copy()
-        own = estimates.moments.matrices(estimates.slots[groups]) * self._own_scale(groups)[:, None]
+        scatter = estimates.moments.matrices(estimates.slots[groups])
+        if estimates.indicators and self.amounts.pooled_shrinkage:  # A file may keep only this.
+            divisors = estimates.divisors[groups, None, None]
+            plain = Regression(estimates.pooled_covariance, on=estimates.is_indicator)
+            scatter = plain.with_residuals_of(scatter / divisors) * divisors
+        own = scatter * self._own_scale(groups)[:, None]
         pooling = self.amounts.pooling[groups, None, None]
         blends = own + pooling * self._pooling_target if pooling.any() else own
         return self._on_indicators.with_residuals_of(blends) if estimates.indicators else blends

@@ -20,8 +20,10 @@ from streamgda.storage.paths import Location, PathLike
 
 def write(path: PathLike, solution: Solution, *, overwrite: bool, keep_paths: bool = False) -> None:
     """A model is handed on, so unless it is to serve as a state it shows no rows and no paths."""
-    totals = solution.totals if keep_paths else to_hand_on(solution.totals, solution.completed)
     settings = solution.settings
+    totals = solution.totals
+    if not keep_paths:
+        totals = to_hand_on(totals, solution.completed, settings.structure)
     arguments = {name: getattr(settings, name) for name in SETTING_NAMES}
     if costs := solution.classifier.decision.costs:
         arguments["costs"] = costs.to_json()

@@ -9,8 +9,7 @@ from matplotlib.ticker import EngFormatter
 
 from streamgda.data.labels import to_text
 from streamgda.jobs.evaluation import Evaluation
-from streamgda.jobs.metrics import ratio
-from streamgda.kernels.arrays import Floats
+from streamgda.kernels.arrays import Floats, ratio
 from streamgda.model.model import Model, solution_of
 from streamgda.report.style import INK, PLAIN, open_frame, shortened
 

@@ -119,6 +119,8 @@ class Totals:
     def aligned(self, other: "Totals") -> "Totals":
         """`other` with its columns in this order."""
         if other.scatter != self.scatter:
+            self.refuse_if_spent()
+            other.refuse_if_spent()
             raise InputError(
                 f'Statistics with scatter="{self.scatter}" and scatter="{other.scatter}" can\'t be '
                 "combined. Gather both the same way."

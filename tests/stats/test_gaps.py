@@ -326,7 +326,7 @@ def test_a_models_file_holds_no_row(kind, rare, tmp_path):
         assert_same_model(sg.Model(loaded.stats + more, kind), sg.Model(model.stats + more, kind))
         return
     for use in (lambda s: s + more, lambda s: more + s, lambda s: s.update(X, y), lambda s: s - s):
-        with pytest.raises(sg.InputError, match="would show single rows. Keep the statistics"):
+        with pytest.raises(sg.InputError, match="would show single rows.*Keep the statistics"):
             use(loaded.stats)
     with pytest.raises(sg.InputError, match="can't give another kind of model"):
         sg.Model(loaded.stats, kind, shrinkage=1)

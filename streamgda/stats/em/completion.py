@@ -54,23 +54,32 @@ def _by_name(names: Sequence[str], marks: Mask, features: Sequence[str]) -> dict
     return {name: list(compress(features, own)) for name, own in pairs if own.any()}
 
 
-def _filling(totals: Totals, coverage: Coverage, structure: Structure) -> Filling:
-    """What is so of any way of filling."""
-    features = totals.feature_map.features
-    shares = zip(features, coverage.gap_shares.tolist(), strict=True)
-    is_unseen_here = ~coverage.is_seen & ~coverage.is_ignored
+def nothing_filled(structure: Structure) -> Filling:
     return Filling(
         is_shared=structure.is_shared,
         is_diagonal=structure.is_diagonal,
-        shares={name: share for name, share in shares if share},
-        ignored=list(compress(features, coverage.is_ignored)),
+        shares={},
+        ignored=[],
         scarce=[],
-        borrowed=_by_name(totals.classes.to_text(), is_unseen_here, features),
+        borrowed={},
         apart={},
         has_prior=False,
         iterations=0,
         passes=1,
         has_converged=True,
+    )
+
+
+def _filling(totals: Totals, coverage: Coverage, structure: Structure) -> Filling:
+    """What is so of any way of filling."""
+    features = totals.feature_map.features
+    shares = zip(features, coverage.gap_shares.tolist(), strict=True)
+    is_unseen_here = ~coverage.is_seen & ~coverage.is_ignored
+    return structs.replace(
+        nothing_filled(structure),
+        shares={name: share for name, share in shares if share},
+        ignored=list(compress(features, coverage.is_ignored)),
+        borrowed=_by_name(totals.classes.to_text(), is_unseen_here, features),
     )
 
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from streamgda.kernels.arrays import Floats, Mask
+from streamgda.kernels.arrays import Floats, Mask, ratio
 from streamgda.kernels.state import ROWS, WEIGHT
-from streamgda.stats.gaps.by_column import ByColumn, ratio
+from streamgda.stats.gaps.by_column import ByColumn
 
 _ROUNDING = 1e-12  # of a share
 

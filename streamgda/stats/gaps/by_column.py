@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamgda import limits
-from streamgda.kernels.arrays import Floats, Indices
+from streamgda.kernels.arrays import Floats, Indices, ratio
 from streamgda.kernels.column_sums import column_sums
 from streamgda.kernels.state import ROWS, SQUARED_WEIGHTS, WEIGHT
 from streamgda.stats import subtraction
@@ -15,11 +15,6 @@ from streamgda.stats.gaps.base import Gaps, Parted
 from streamgda.stats.gaps.loose import Pattern, RowsInPlace
 from streamgda.stats.moments import Moments
 from streamgda.stats.subtraction import Names, not_contained, remaining
-
-
-def ratio(numerator: Floats, denominator: Floats) -> Floats:
-    """0 where there is nothing to divide by."""
-    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), 0.0)
 
 
 @dataclass(frozen=True, eq=False)

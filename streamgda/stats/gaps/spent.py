@@ -1,4 +1,4 @@
-"""Incomplete rows that were filled in for one model, and then let go."""
+"""The mark of totals that serve one model, having let go of what others would need."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from streamgda.stats.subtraction import Names
 from streamgda.storage.gda.header import Filling
 
 _RARE = (
-    "a model's file leaves out rare patterns of gaps, which would show single rows",
+    "a model's file leaves out what would show single rows, such as rare gaps and levels",
     "Keep the statistics in a file of their own, with state= (--state) or Stats.save, and use that",
 )
 _SCATTERED = (
