@@ -26,7 +26,7 @@ def measure(benchmark, request):
     """Time `job` after a warm-up, and return its result.
 
     A peer may carry a target: streamgda is to be `faster` by, or `within`, that factor. `work` is
-    what to divide a time by before comparing.
+    what to divide a time by before comparing. Without `warm_up`, a slow job runs just once.
     """
     smoke = request.config.getoption("--smoke")
 
@@ -34,10 +34,10 @@ def measure(benchmark, request):
         gc.collect(0)
         time.sleep(0.15)  # BLAS threads spin for a while after a call, on the cores being timed.
 
-    def run(section, case, who, job, **facts):
+    def run(section, case, who, job, warm_up=True, **facts):
         benchmark.group = f"{section}: {case}"
         benchmark.extra_info.update(section=section, case=case, who=who, **facts)
-        if smoke:
+        if smoke or not warm_up:
             return benchmark.pedantic(job)
         start = time.perf_counter()
         job()

@@ -1,9 +1,13 @@
 """Generated data, and the batch estimate to check against."""
 
+import os
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+
+OUTSIDE_DATA = Path(os.environ.get("STREAMGDA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 @lru_cache(maxsize=2)
@@ -48,3 +52,14 @@ def estimate_of(model):
     if model.kind == "nb":
         return model.stats.class_variances()
     return model.covariances[0] if model.kind == "lda" else model.covariances
+
+
+@lru_cache(maxsize=2)
+def curved(rows, classes, seed=0):
+    """32 normal columns. The log-odds are waves in eight, and products of eight others."""
+    world, random = np.random.default_rng(classes), np.random.default_rng([classes, seed])
+    frequencies, phases = world.uniform(1, 2.5, 8), world.uniform(0, 2 * np.pi, 8)
+    X = random.standard_normal((rows, 32))
+    terms = np.column_stack([np.sin(X[:, :8] * frequencies + phases), X[:, 8:12] * X[:, 12:16] / 2])
+    log_odds = terms @ world.standard_normal((12, classes))
+    return X, np.argmax(log_odds + random.gumbel(size=log_odds.shape), axis=1)

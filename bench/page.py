@@ -16,7 +16,17 @@ from bench import results
 
 BENCH = Path(__file__).parent
 DOCS, SAVED = BENCH.parent / "docs", BENCH.parent / ".benchmarks" / "latest.json"
-PACKAGES = ("numba", "numpy", "pyarrow", "scikit-learn", "pandas", "polars", "duckdb", "dask")
+PACKAGES = (
+    "numba",
+    "numpy",
+    "pyarrow",
+    "scikit-learn",
+    "pandas",
+    "polars",
+    "duckdb",
+    "dask",
+    "lightgbm",
+)
 
 
 def run_benchmarks():

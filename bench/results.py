@@ -1,6 +1,7 @@
 """From timings to ratios, and from ratios to tables."""
 
 from collections import defaultdict
+from statistics import geometric_mean
 from typing import NamedTuple
 
 US = "streamgda"
@@ -73,13 +74,35 @@ def _figure_rows(records):
             yield run["case"], name, f"{value:.3g}{_verdict(most, value <= (most or value))}"
 
 
+def _log_losses(*runs):
+    return " / ".join(f"{run['log_loss']:.4f}" if "log_loss" in run else "–" for run in runs)
+
+
 def _peer_rows(records):
-    checked = any("error" in run for run in records)
-    yield "case", US, "beside", "its time", "ratio", *["error: ours / its"] * checked
+    checks = {"error": _errors, "log_loss": _log_losses}
+    checks = {name: show for name, show in checks.items() if any(name in run for run in records)}
+    titles = (f"{name.replace('_', ' ')}: ours / its" for name in checks)
+    yield "case", US, "beside", "its time", "ratio", *titles
     for case, by_peer in ratios(records):
         for ratio in by_peer.values():
             ours, peer = ratio
-            yield case, _time(ours), peer["who"], _time(peer), ratio, *[_errors(*ratio)] * checked
+            checked = (show(*ratio) for show in checks.values())
+            yield case, _time(ours), peer["who"], _time(peer), ratio, *checked
+
+
+def _accuracy_rows(records):
+    """Log losses, and each model's ratio to LightGBM over all the tables."""
+    models = list(records[0]["losses"])
+    yield "table", "train rows", "FDA's time", *models
+    for run in records:
+        losses = run["losses"]
+        cells = {model: f"{loss:.4f}" for model, loss in losses.items()}
+        if losses["FDA"] > losses["LightGBM"]:
+            cells["FDA"] = f"**{cells['FDA']}**"
+        yield run["case"], f"{run['rows']:,}", _time(run), *cells.values()
+    padded = [{model: loss + 0.05 for model, loss in run["losses"].items()} for run in records]
+    means = (geometric_mean(own[model] / own["LightGBM"] for own in padded) for model in models)
+    yield "ratio to LightGBM", "", "", *(f"{mean:.3f}" for mean in means)
 
 
 def _corner_rows(records):
@@ -100,7 +123,11 @@ def tables(records):
     """Markdown, with a heading for each section."""
     parts = []
     for section, runs in _grouped(records, lambda run: run["section"]).items():
-        layouts = {"Arrays": _array_rows, "Corners: arrays": _corner_rows}
+        layouts = {
+            "Arrays": _array_rows,
+            "Corners: arrays": _corner_rows,
+            "Accuracy": _accuracy_rows,
+        }
         layout = _figure_rows if "figures" in runs[0] else layouts.get(section, _peer_rows)
         header, *rows = layout(runs)
         lines = (

@@ -4,6 +4,7 @@ Data flows one way: source → batches → `Stats` → `Model` → scores.
 """
 
 from streamgda.errors import InputError, SeparationWarning
+from streamgda.jobs.calibrate import calibrate
 from streamgda.jobs.evaluate import evaluate
 from streamgda.jobs.evaluation import Evaluation
 from streamgda.jobs.fit import fit
@@ -26,6 +27,7 @@ __all__ = [
     "SeparationWarning",
     "Stats",
     "Tuning",
+    "calibrate",
     "evaluate",
     "fit",
     "leave_one_out",

@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 _FEATURES = [f"f{j}" for j in range(16)]
 _CHUNK_ROWS = 1 << 18
+_CURVED_ROWS = 200_000
 _CLASSES = ["ant", "bee", "cat", "dog"]
 _PRIORS = [0.4, 0.3, 0.2, 0.1]
 
@@ -91,6 +92,30 @@ def _rate(rows: int, seconds: float) -> str:
     return f"{seconds:.3f} s, {rows / seconds / 1e6:.1f} million rows a second"
 
 
+def _curved(rows: int, seed: int) -> tuple[Floats, NDArray[np.int64], NDArray[np.int64]]:
+    """Three spiral arms, and six idle columns: rows, classes, and the Bayes rule's guesses."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((rows, 8))
+    turn = np.arctan2(X[:, 1], X[:, 0]) + 3 * np.hypot(X[:, 0], X[:, 1])
+    log_odds = 4 * np.cos(turn[:, None] + 2 * np.pi * np.arange(3) / 3)
+    y = np.argmax(log_odds + random.gumbel(size=log_odds.shape), axis=1)
+    return X, y, log_odds.argmax(axis=1)
+
+
+def _follow_curves(rows: int, say: Callable[[str], object]) -> dict[str, float]:
+    say(f"Now {rows:,} rows whose three classes lie in a spiral.")
+    X, y, _ = _curved(rows, seed=1)
+    new_X, new_y, best_guesses = _curved(rows, seed=2)
+    figures = {
+        "curved_lda_accuracy": float(np.mean(fit(X, y, "lda").predict(new_X) == new_y)),
+        "curved_fda_accuracy": float(np.mean(fit(X, y, "fda").predict(new_X) == new_y)),
+        "curved_bayes_rate": float(np.mean(best_guesses == new_y)),
+    }
+    lda, fda, bayes = figures.values()
+    say(f"Accuracy: {lda:.4f} by LDA and {fda:.4f} by FDA, beside the Bayes rate of {bayes:.4f}")
+    return figures
+
+
 def run(rows: int, say: Callable[[str], object], progress: bool = False) -> dict[str, float]:
     """Fit `rows` generated rows, and score half as many others. Returns the figures."""
     world = _World()
@@ -123,4 +148,5 @@ def run(rows: int, say: Callable[[str], object], progress: bool = False) -> dict
         "accuracy": accuracy,
         "bayes_rate": bayes,
         "distance_from_batch_mle": distance,
+        **_follow_curves(min(rows, _CURVED_ROWS), say),
     }

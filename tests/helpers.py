@@ -27,6 +27,15 @@ def blobs(rows=600, width=5, classes=3, seed=0):
     return X, y
 
 
+def rings(rows, seed=0):
+    """Three classes by distance from a point, and two idle columns; with the true probabilities."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((rows, 4))
+    odds = np.exp(-6 * np.square(np.hypot(X[:, :1], X[:, 1:2]) - [0.4, 1.2, 2]))
+    proba = odds / odds.sum(axis=1, keepdims=True)
+    return X, (random.random((rows, 1)) > proba.cumsum(axis=1)).sum(axis=1), proba
+
+
 def columns(*classes):
     """One feature, from the values of each class."""
     y = np.repeat(np.arange(len(classes)), [len(values) for values in classes])

@@ -147,3 +147,9 @@ def monotone_estimate(X):
         corner = residual + fitted[1:] @ cross
         covariance = np.block([[covariance, cross[:, None]], [cross, corner]])
     return mean, covariance
+
+
+def curve(stored, values):
+    """One of a basis's curves."""
+    heights = np.interp(values, stored.knots, stored.heights) if stored.knots else 0
+    return np.where(np.isnan(values), stored.blank, heights)

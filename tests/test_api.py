@@ -61,8 +61,9 @@ def test_every_parameter_is_named_and_documented(function):
 def test_fit_has_the_options_of_scan_and_of_model():
     fit = inspect.signature(sg.fit).parameters
     both = {**inspect.signature(sg.scan).parameters, **inspect.signature(sg.Model).parameters}
-    assert fit.keys() == both.keys() - {"stats"}
-    assert [name for name in fit if fit[name].default != both[name].default] == ["scatter"]
+    assert fit.keys() ^ both.keys() == {"stats", "calibrate", "landmarks", "seed"}
+    shared = fit.keys() & both.keys()
+    assert [name for name in shared if fit[name].default != both[name].default] == ["scatter"]
 
 
 def test_nothing_that_a_model_gives_out_can_change_it(tmp_path):

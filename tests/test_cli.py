@@ -57,6 +57,23 @@ def test_score_tells_of_gaps_and_of_unseen_values(cli, rows, tmp_path):
     assert facts.items() <= cli("score m.gda new.parquet -o out.parquet --json").items()
 
 
+def test_fda_and_calibration(cli, rows, tmp_path):
+    facts = cli("fit rows.parquet --label label --kind fda --landmarks 9 --seed 2 -o f.gda --json")
+    assert (facts["basis"]["landmarks"], facts["calibration"]) == (9, {"rows": 600})
+    expected = sg.fit(*rows, "fda", landmarks=9, seed=2).predict_proba(rows[0])
+    cli("merge f.gda -o same.gda")
+    cli("score same.gda rows.parquet -o out.parquet")
+    assert_close(proba_of(pq.read_table("out.parquet")), expected, 1e-8)
+
+    assert "Calibrated LDA" in cli("fit rows.parquet --label label --calibrate -o c.gda")
+    assert "calibrated" not in cli("tune rows.parquet --label label --no-calibrate")
+    write(tmp_path / "other.parquet", table_of(rows[0] + 0.1, rows[1]))
+    assert "Calibrated LDA" in cli("calibrate model.gda other.parquet -o c.gda")
+    assert "Calibrated LDA" in cli("merge c.gda --priors uniform -o d.gda")
+    with pytest.warns(UserWarning, match="calibration .* is left out"):
+        assert "Calibrated" not in cli("merge c.gda --kind qda -o d.gda")
+
+
 def test_a_report_without_a_source_has_no_positive_class(cli):
     result = CliRunner().invoke(streamgda, "report model.gda --positive ant -o r.html")
     assert (result.exit_code, "SOURCE. Name one" in result.output) == (2, True)
@@ -204,6 +221,8 @@ def test_the_demo_checks_itself(cli):
     figures = cli("demo --rows 300000 --json")
     assert figures["accuracy"] == pytest.approx(figures["bayes_rate"], abs=0.002)
     assert 0 < figures["distance_from_batch_mle"] < 1e-13
+    assert figures["curved_fda_accuracy"] == pytest.approx(figures["curved_bayes_rate"], abs=0.01)
+    assert figures["curved_lda_accuracy"] < 0.5
 
 
 def test_the_first_compilation_is_shown_and_a_damaged_cache_repeats_it(file, tmp_path):

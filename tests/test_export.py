@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 import streamgda as sg
 from streamgda.export import to_json, to_sql
@@ -19,6 +19,8 @@ LINEAR = [
     {"shrinkage": 1, "priors": [0, 1, 1]},
     {"n_components": 1},
     {"costs": {0: {1: 9}}},
+    {"calibrate": True, "priors": [0, 1, 3]},
+    {"calibrate": True, "kind": "nb", "costs": {0: {1: 9}}},
 ]
 
 
@@ -46,7 +48,7 @@ def test_json_holds_all_that_its_formula_needs(table, settings):
     for levels in p["one_hot"].values():
         X = np.column_stack([X, np.equal.outer(table["size"], levels)])
     scores = []
-    for k, prior in enumerate(p["priors"]):
+    for k, prior in enumerate(p["calibration"]["shares"] if p["calibration"] else p["priors"]):
         g, residuals = min(k, len(p["whitening"]) - 1), X - p["centre"] - p["offsets"][k]
         whitening = np.array(p["whitening"][g])
         z = residuals * whitening if whitening.ndim == 1 else residuals @ whitening.T
@@ -59,6 +61,11 @@ def test_json_holds_all_that_its_formula_needs(table, settings):
             - (p["log_determinants"][g] + (z**2).sum(1)) / 2
             + levels
         )
+    if calibration := p["calibration"]:
+        v = log_softmax(scores, axis=0)
+        scores = np.array([[-np.inf if c is None else c] for c in calibration["constants"]]) + 0 * v
+        for t in calibration["terms"]:
+            scores += t["weight"] * np.log(1 + t["bend"] * v.clip(t["low"], t["high"])) / t["bend"]
     assert_close(softmax(scores, axis=0).T, model.predict_proba(table))
 
 
@@ -77,10 +84,11 @@ def test_sql_gives_the_librarys_scores(table, settings, features):
     assert_close(proba_of(found), proba_of(expected), 1e-9)
 
 
+@pytest.mark.parametrize("calibrate", [False, True])
 @pytest.mark.parametrize("kind", ["lda", "nb"])
-def test_sql_gives_null_for_an_incomplete_row(rows, kind):
+def test_sql_gives_null_for_an_incomplete_row(rows, kind, calibrate):
     table = table_of(rows[0][:4, :4], rows[1][:4], x4=[None, np.nan, np.inf, 1.0])
-    found = in_duckdb(sg.fit(*rows, kind), table)
+    found = in_duckdb(sg.fit(*rows, kind, calibrate=calibrate), table)
     assert [[value is None for value in row.values()] for row in found.to_pylist()] == [
         [True] * 4,
         [True] * 4,

@@ -174,3 +174,12 @@ def test_text_columns_help(outside, name, kind, most_loss, most_error):
     _, result = fitted_and_tested(outside / "tables" / f"{name}.parquet", kind, categorical="auto")
     assert result.log_loss <= most_loss
     assert 1 - result.accuracy <= most_error
+
+
+@pytest.mark.parametrize("name", ["credit", "hpc", "segment", "spambase", "telco", "thyroid"])
+def test_calibrated_models_beat_a_constant_and_fda_nears_boosting(outside, name):
+    path = outside / "tables" / f"{name}.parquet"
+    peers = pd.read_csv(outside / "tables" / "log_loss.csv", index_col="table").loc[name]
+    for kind in KINDS:
+        assert fitted_and_tested(path, kind, calibrate=True)[1].log_loss < peers.constant
+    assert fitted_and_tested(path, "fda")[1].log_loss + 0.05 < 1.25 * (peers.lightgbm + 0.05)

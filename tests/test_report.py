@@ -11,7 +11,7 @@ from sklearn.feature_selection import f_classif
 
 import streamgda as sg
 from streamgda import report
-from tests.helpers import assert_close, blobs, run
+from tests.helpers import assert_close, blobs, rings, run, table_of
 
 
 def figure_texts(page):
@@ -61,6 +61,35 @@ def test_features_are_ranked_as_by_their_f():
     ax = report.plot_features(sg.fit(X, y), Figure().subplots())
     expected = [f"x{j}" for j in np.argsort(-f_classif(X, y)[0])[:15]]
     assert [label.get_text() for label in ax.get_yticklabels()] == expected
+
+
+@pytest.mark.parametrize(("landmarks", "figures"), [(None, 2), (0, 6)])
+def test_fda_shows_its_columns_and_the_additive_model_their_curves(landmarks, figures):
+    X, y, _ = rings(1000)
+    table = table_of(X[:, :3], y, **{'$"<b>': np.where(X[:, 3] > 0, r"$\frac$", None)})
+    model = sg.fit(table, "label", "fda", landmarks=landmarks)
+    page = report.to_html(model)
+    assert (len(figure_texts(page)), "<b>" in page) == (figures, False)
+    names = report.plot_features(model, Figure().subplots()).get_yticklabels()
+    assert {name.get_text() for name in names[:2]} == {"x0", "x1"}
+
+
+def test_the_curves_add_up_to_the_log_odds():
+    X, y = blobs(800, 2, 2)
+    X[::5, 1] = np.nan
+    model = sg.fit(X, y, "fda", landmarks=0, calibrate=False)
+    total = 0
+    for j in range(2):
+        lines = report.plot_curve(model, f"x{j}", Figure().subplots()).lines
+        first, second = (line for line in lines if line.get_linestyle() == "-")
+        effect = np.interp(X[:, j], first.get_xdata(), second.get_ydata() - first.get_ydata())
+        if gaps := [line.get_ydata()[0] for line in lines if line.get_linestyle() == ":"]:
+            effect[np.isnan(X[:, j])] = gaps[1] - gaps[0]
+        total += effect
+    log_odds = model.predict_log_proba(X) @ [-1, 1]
+    assert_close(total, log_odds - log_odds.mean(), 1e-9)
+    with pytest.raises(sg.InputError, match="Only an additive model"):
+        report.plot_curve(sg.fit(X, y), "x0", Figure().subplots())
 
 
 def test_the_command(file, tmp_path):

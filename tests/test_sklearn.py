@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import streamgda as sg
-from streamgda.sklearn import StreamingLDA, StreamingNB, StreamingQDA
+from streamgda.sklearn import StreamingFDA, StreamingLDA, StreamingNB, StreamingQDA
 from tests.helpers import assert_close, blobs
 
 ESTIMATORS = [StreamingLDA, StreamingQDA, StreamingNB]
@@ -23,6 +23,34 @@ each_estimator = pytest.mark.parametrize("make", ESTIMATORS)
 @parametrize_with_checks([*(make() for make in ESTIMATORS), StreamingLDA(missing="drop")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+WEIGHTS_ARE_NOT_COPIES = {
+    "check_sample_weight_equivalence_on_dense_data": "The basis is learnt from rows, not weights."
+}
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.SeparationWarning")
+@parametrize_with_checks(
+    [StreamingFDA(landmarks=20)], expected_failed_checks=lambda _: WEIGHTS_ARE_NOT_COPIES
+)
+def test_scikit_learns_checks_of_fda(estimator, check):
+    check(estimator)
+
+
+def test_fda_takes_a_frame_as_it_is_and_goes_on_in_chunks(rows):
+    X, y = rows
+    frame = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(
+        id=np.arange(600),
+        side=np.where(X[:, 2] > 0, "up", "down"),
+        time=pd.Timestamp("2026-01-01") + pd.to_timedelta(X[:, 3], "h"),
+    )
+    estimator = StreamingFDA(seed=3).partial_fit(frame[:400], y[:400])
+    stats = sg.fit(frame[:400], y[:400], "fda", seed=3).stats.update(frame[400:], y[400:])
+    estimator.partial_fit(frame[400:], y[400:])
+    assert_close(estimator.predict_proba(frame), sg.Model(stats, "fda").predict_proba(frame))
+    assert list(estimator.stats_.ledger.left_out) == ["id"]
+    assert estimator.feature_names_in_.tolist() == list(frame)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -60,7 +60,7 @@ def _checked_output(
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(sg.__version__)
 def streamgda() -> None:
-    """LDA, QDA and naive Bayes on tables of any size.
+    """LDA, QDA, naive Bayes and flexible discriminant analysis on tables of any size.
 
     A SOURCE is a Parquet or CSV file, folder, glob or URI. A MODEL is a .gda file.
     """
@@ -71,6 +71,13 @@ def streamgda() -> None:
 @o.output("the model", required=False)
 @o.columns
 @o.settings
+@click.option(
+    "--calibrate/--no-calibrate",
+    default=None,
+    help="Calibrate the probabilities on rows that are left out. By default, for fda.",
+)
+@click.option("--landmarks", type=click.IntRange(0), help="For fda; 0 gives the additive model.")
+@o.seed
 @o.scatter
 @click.option("--state", metavar="PATH", help="Keep the statistics here, and go on from them.")
 @click.option("--rebuild", is_flag=True, help="Ignore what the state holds.")
@@ -78,7 +85,7 @@ def streamgda() -> None:
 @o.running
 @o.as_json
 def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: Any) -> None:
-    """Fit a model in one pass."""
+    """Fit a model in one pass, or for fda in two."""
     if output is None and options["state"] is None:
         raise click.UsageError("Missing option '-o': the model needs a file to go to.")
     if output is not None:
@@ -154,6 +161,25 @@ def merge(
     _print(model.describe(), model.summary(), as_json)
 
 
+@streamgda.command()
+@o.model_file
+@o.sources
+@o.output("the calibrated model")
+@o.label(required=False)
+@o.weights
+@o.seed
+@o.running
+@o.as_json
+def calibrate(
+    model: str, sources: Sequence[str], output: str, overwrite: bool, as_json: bool, **options: Any
+) -> None:
+    """Fit a model's probabilities to rows that it hasn't seen."""
+    _checked_output(output, GDA_FILE, overwrite, files=[model], sources=sources)
+    calibrated = sg.calibrate(sg.Model.load(model), sources, **o.job_options(options))
+    calibrated.save(output, overwrite=overwrite)
+    _print(calibrated.describe(), calibrated.summary(), as_json)
+
+
 _positive = click.option(
     "--positive", metavar="CLASS", help="Of two classes; by default True or 1, or else the rarer."
 )
@@ -179,9 +205,12 @@ def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) 
 @o.columns
 @click.option("--folds", default=5, show_default=True)
 @click.option("--groups", metavar="COLUMN", help="Equal values share a fold.")
-@click.option("--seed", default=0, show_default=True)
+@o.seed
 @o.grid
 @click.option("--metric", type=click.Choice(METRICS), default=METRICS[0], show_default=True)
+@click.option(
+    "--calibrate/--no-calibrate", default=True, help="Calibrate each candidate, as by default."
+)
 @o.running
 @o.as_json
 def tune(

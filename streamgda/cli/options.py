@@ -175,6 +175,7 @@ model_file = click.argument("model")
 sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 keep = names("--keep", help="Columns to copy to the output.")
+seed = click.option("--seed", default=0, help="Another draws other rows and folds.")
 weights = click.option("--weights", metavar="COLUMN", help="Row weights, as frequencies.")
 
 running = _together(
@@ -205,7 +206,7 @@ running = _together(
 
 columns = _together(
     label(),
-    names("--features", help="By default, the numeric columns."),
+    names("--features", help="By default the numeric columns; for fda, text and times too."),
     names("--exclude", help="Columns to leave out."),
     names("--categorical", help="Columns of levels, or 'auto' for the text columns."),
     weights,

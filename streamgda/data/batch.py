@@ -79,6 +79,10 @@ class Batch:
         within = np.arange(self.rows) if self.chosen is None else self.chosen
         return within + (self.offset + self.start)
 
+    def source_row_numbers(self) -> Indices:
+        """Likewise within the whole source, if that is `numbered`."""
+        return self.row_numbers() + self.before
+
     def fault(self, title: str, row: int, problem: str) -> InputError:
         """The error for one cell, in the column of that title."""
         return InputError(f"{self.origin}: {title}, row {self.row_numbers()[row]}, {problem}")

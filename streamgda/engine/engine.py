@@ -56,6 +56,10 @@ class Engine:
     def _cores(self) -> int:
         return thread_count(self.threads)
 
+    def numbered(self) -> "Engine":
+        """For a pass whose rows' numbers matter."""
+        return replace(self, source=self.source.numbered(self._cores))
+
     def sizes(self, *, values_per_row: int, columns: int) -> Sizes:
         if self.source.can.slice_freely:
             rows = self.source.rows or 0

@@ -3,7 +3,11 @@
 import json
 import math
 
+import msgspec
+
+from streamgda.calibration.calibration import Calibrator
 from streamgda.data import labels
+from streamgda.kernels.arrays import Floats
 from streamgda.model.model import Model, classifier_of
 from streamgda.stats.categories import Categories
 from streamgda.storage.outputs import OutputKind, opens_with
@@ -18,28 +22,48 @@ _FORMULA = (
     "column. The posteriors are softmax(score). x ends with a 1 or a 0 for each level of each "
     "one_hot column."
 )
+_CALIBRATED_FORMULA = (
+    " This model is calibrated, so take those scores with the calibration's shares in place of the "
+    "priors, and let v = log(softmax(score)). The posteriors are then the softmax of the "
+    "calibration's constants, where null is minus infinity, plus, for each of its terms, weight * "
+    "log(1 + bend * clip(v, low, high)) / bend."
+)
 
 
 def _levels(table: Categories) -> list[Json]:
     return [*map(labels.to_json, table.values), *[None] * table.seen.has_null]
 
 
+def _finite_or_null(values: Floats) -> list[Json]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _calibration(calibrator: Calibrator) -> dict[str, Json]:
+    return {
+        "shares": calibrator.shares.tolist(),
+        "constants": _finite_or_null(calibrator.constants),
+        "terms": msgspec.to_builtins(calibrator.terms),
+    }
+
+
 def to_json(model: Model) -> str:
     """Everything needed to score complete rows, with the formula.
 
     Args:
-        model: A model of any kind.
+        model: A model of any kind but "fda".
     """
     classifier = classifier_of(model)
+    classifier.feature_map.refuse_basis("Export", "Score with the library, from its .gda file")
     gaussians = classifier.gaussians
     decision = classifier.decision
     parameters: dict[str, Json] = {
         "kind": model.kind,
-        "formula": _FORMULA,
+        "formula": _FORMULA + (_CALIBRATED_FORMULA if decision.calibrator else ""),
         "classes": [labels.to_json(label) for label in decision.labels],
         "features": list(classifier.features),
         "priors": decision.priors.tolist(),
         "costs": decision.costs.to_json() if decision.costs else None,
+        "calibration": _calibration(decision.calibrator) if decision.calibrator else None,
         "means": gaussians.means.tolist(),
         "centre": gaussians.centre.tolist(),
         "offsets": gaussians.offsets.tolist(),
@@ -57,5 +81,5 @@ def to_json(model: Model) -> str:
     if gaussians.is_shared:
         coef, intercept = classifier.linear_scores
         parameters["coef"] = coef.tolist()
-        parameters["intercept"] = [b if math.isfinite(b) else None for b in intercept.tolist()]
+        parameters["intercept"] = _finite_or_null(intercept)
     return json.dumps(parameters, allow_nan=False)

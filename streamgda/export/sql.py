@@ -1,7 +1,7 @@
 """A model as one DuckDB query.
 
 Its steps name their columns by letter: k kept, c levels by number, x centred features,
-z coordinates, s scores, e odds and r risks.
+z coordinates, g and v scores and log-posteriors before any calibration, s scores, e odds, r risks.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from streamgda.calibration.calibration import Calibrator
 from streamgda.data.columns import ARRAY, as_names
 from streamgda.data.types import ColumnNames
 from streamgda.errors import InputError
@@ -20,6 +21,7 @@ from streamgda.model.covariance import DiagonalCovariance
 from streamgda.model.decision import Decision
 from streamgda.model.model import Model, classifier_of
 from streamgda.stats.categories import Categories
+from streamgda.storage.gda.header import Term
 from streamgda.storage.outputs import OutputKind, opens_with
 
 SQL_FILE = OutputKind(
@@ -117,6 +119,34 @@ def _log_joints(classifier: Classifier) -> tuple[dict[str, str], list[str]]:
     return coordinates, scores
 
 
+def _term(term: Term, value: str) -> str:
+    """GREATEST and LEAST would turn NULL into a bound."""
+    low = number(term.low)
+    high = number(term.high)
+    clipped = (
+        f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"
+    )
+    return f"{number(term.weight / term.bend)} * LN(1 + {number(term.bend)} * {clipped})"
+
+
+def _calibrated(
+    scores: list[str], calibrator: Calibrator
+) -> tuple[list[dict[str, str]], list[str]]:
+    """The steps to the log-posteriors, and the new scores in terms of those."""
+    numbers = range(len(scores))
+    steps = [
+        {f"g{k}": scores[k] for k in numbers},
+        {"highest": f"GREATEST({', '.join(f'g{k}' for k in numbers)})"},
+        {"log_total": f"LN({total([f'EXP(g{k} - highest)' for k in numbers])})"},
+        {f"v{k}": f"g{k} - highest - log_total" for k in numbers},
+    ]
+    calibrated = [
+        total([number(constant), "complete", *(_term(term, f"v{k}") for term in calibrator.terms)])
+        for k, constant in enumerate(calibrator.constants)
+    ]
+    return steps, calibrated
+
+
 def _risks(decision: Decision) -> list[str]:
     """Each prediction's expected cost, up to what they all share."""
     numbers = range(len(decision.classes))
@@ -130,13 +160,20 @@ def _risks(decision: Decision) -> list[str]:
 
 def _steps(classifier: Classifier) -> list[dict[str, str]]:
     """The columns that each nested query adds to those of the last."""
-    numbers = range(len(classifier.decision.classes))
+    decision = classifier.decision
+    numbers = range(len(decision.classes))
     features = [f"x{j}" for j in range(len(classifier.gaussians.centre))]
-    coordinates, scores = _log_joints(classifier)
-    risks = {f"r{k}": risk for k, risk in enumerate(_risks(classifier.decision))}
+    calibrating: list[dict[str, str]] = []
+    if decision.calibrator:
+        coordinates, scores = _log_joints(classifier.for_evidence)
+        calibrating, scores = _calibrated(scores, decision.calibrator)
+    else:
+        coordinates, scores = _log_joints(classifier)
+    risks = {f"r{k}": risk for k, risk in enumerate(_risks(decision))}
     steps = [
         _indicators(classifier),
         {"complete": f"NULLIF(0e0 * {total(features)}, 'NaN')", **coordinates},
+        *calibrating,
         {f"s{k}": scores[k] for k in numbers},
         {"top": f"GREATEST({', '.join(f's{k}' for k in numbers)})"},
         {f"e{k}": f"EXP(s{k} - top)" for k in numbers},
@@ -166,6 +203,7 @@ def to_sql(model: Model, table: str = "data", keep: ColumnNames | None = None) -
         keep: Columns of that table to copy.
     """
     classifier = classifier_of(model)
+    classifier.feature_map.refuse_basis("Export", "Score with the library, from its .gda file")
     gaussians = classifier.gaussians
     if not (gaussians.is_shared or isinstance(gaussians.covariance, DiagonalCovariance)):
         raise InputError("SQL export is for LDA and naive Bayes. Export this model as JSON.")

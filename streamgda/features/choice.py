@@ -11,6 +11,7 @@ from streamgda.data.columns import ARRAY, ColumnKey, Types, as_names, names_in
 from streamgda.data.numbers import is_feature, is_vector
 from streamgda.data.types import ColumnNames
 from streamgda.errors import InputError, listing
+from streamgda.features.clocks import HANDS, is_clock, zone_of
 from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.features.first_values import FirstValues, first_values
 from streamgda.features.identifiers import is_named_like_an_id
@@ -59,6 +60,11 @@ class ColumnChoice:
     features: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    takes_all: bool = False  # text and times too, as a basis can
+
+    def can_take(self, kind: pa.DataType) -> bool:
+        """As numbers."""
+        return is_feature(kind) or (self.takes_all and is_clock(kind))
 
     @classmethod
     def of(
@@ -67,11 +73,13 @@ class ColumnChoice:
         features: ColumnNames | None,
         exclude: ColumnNames | None,
         categorical: ColumnNames | None,
+        takes_all: bool = False,
     ) -> "ColumnChoice":
         return cls(
             features=None if features is None else as_names(features),
             exclude=sorted(as_names(exclude)),
             categorical=sorted(as_names(categorical)),
+            takes_all=takes_all,
         )
 
 
@@ -138,6 +146,10 @@ def _settled(choice: ColumnChoice, candidates: Candidates) -> tuple[ColumnChoice
     if is_auto:
         choice = replace(choice, categorical=[name for name in choice.categorical if name != AUTO])
     _check(choice, candidates)
+    if choice.takes_all:
+        types = candidates.types
+        named = [name for name in choice.features or () if name in types]
+        is_auto |= choice.features is None or any(_is_text(types[name]) for name in named)
     levels, reasons = _find_levels(choice, candidates) if is_auto else ([], {})
     choice = replace(choice, categorical=[*choice.categorical, *levels])
     ids = _find_ids(choice, candidates)
@@ -150,7 +162,7 @@ def _wanted(choice: ColumnChoice, candidates: Candidates) -> Iterator[Input]:
         yield from map(candidates.find, choice.features)
     else:
         for key, kind in candidates.types.items():
-            if key in choice.categorical or (is_feature(kind) and candidates.is_free(key)):
+            if key in choice.categorical or (choice.can_take(kind) and candidates.is_free(key)):
                 yield Input(key)
     yield from map(candidates.find, choice.categorical)
 
@@ -166,7 +178,10 @@ def _expanded(
         if column in choice.exclude:
             continue
         parts = [wanted]
-        if is_vector(candidates.types[column]):
+        kind = candidates.types[column]
+        if is_clock(kind) and choice.takes_all and column not in choice.categorical:
+            widths[column] = len(HANDS)
+        if column in widths or is_vector(kind):
             width = widths[column] = widths.get(column) or candidates.width_of(column)
             if element is None:
                 parts = [Input(column, j) for j in range(width)]
@@ -186,7 +201,8 @@ def _left_out(choice: ColumnChoice, candidates: Candidates, used: set[ColumnKey]
     for name in names_in(candidates.types):
         if name not in used and name not in candidates.roles:
             kind = candidates.types[name]
-            reason = _NOT_CHOSEN if is_feature(kind) else f"not numeric ({arrow.value_type(kind)})"
+            is_usable = choice.can_take(kind) or (choice.takes_all and _is_text(kind))
+            reason = _NOT_CHOSEN if is_usable else f"not numeric ({arrow.value_type(kind)})"
             reasons.setdefault(name, candidates.reserved.get(name, reason))
     return reasons
 
@@ -212,12 +228,12 @@ def choose_features(
     if len(inputs) == widths.get(ARRAY):  # A whole array keeps its own order.
         inputs = tuple(Input(ARRAY, j) for j in range(len(inputs)))
     counted = set(choice.categorical)
+    vectors = {name: candidates.types[name] for name in names_in(widths)}
     feature_map = FeatureMap(
         inputs=inputs,
         categorical=tuple(item.name for item in inputs if item.name in counted),
         widths=widths,
-        spark_vectors=frozenset(
-            n for n in names_in(widths) if pa.types.is_struct(candidates.types[n])
-        ),
+        spark_vectors=frozenset(name for name in vectors if pa.types.is_struct(vectors[name])),
+        clocks={name: zone_of(kind) for name, kind in vectors.items() if is_clock(kind)},
     )
     return feature_map, left_out

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgda.data.columns import ARRAY, ColumnKey, no_such_column
+from streamgda.data.columns import ARRAY, ColumnKey, names_in, no_such_column
 from streamgda.errors import InputError
+from streamgda.features.basis import Basis
+from streamgda.features.clocks import HANDS
 from streamgda.kernels.arrays import Array
 
 _NUMBER = r"(0|[1-9][0-9]{0,17})"
@@ -51,6 +53,8 @@ class FeatureMap:
     categorical: tuple[str, ...] = ()  # the names of those that are counted
     widths: Mapping[ColumnKey, int] = field(default_factory=dict)  # of vector columns
     spark_vectors: frozenset[str] = frozenset()  # those of them that are Spark's structs
+    clocks: Mapping[str, str | None] = field(default_factory=dict)  # those of times, with zones
+    basis: Basis | None = None  # if the features are functions of the inputs
 
     def __hash__(self) -> int:
         return self._hash
@@ -81,9 +85,31 @@ class FeatureMap:
         return tuple(i for i, counted in zip(self.inputs, self.is_counted, strict=True) if counted)
 
     @cached_property
-    def features(self) -> tuple[str, ...]:
-        """The names of the Gaussian features."""
+    def numbers(self) -> tuple[str, ...]:
+        """The names of the numeric inputs."""
         return tuple(item.name for item in self.gaussian_inputs)
+
+    @cached_property
+    def titles(self) -> tuple[str, ...]:
+        """The same, as people would say them."""
+        return tuple(
+            f"{item.column} ({HANDS[item.element or 0]})"
+            if item.column in self.clocks
+            else item.name
+            for item in self.gaussian_inputs
+        )
+
+    @cached_property
+    def columns_of_numbers(self) -> tuple[str, ...]:
+        """For each numeric input. A vector's elements all go by its name."""
+        vectors = names_in(self.widths)
+        inputs = self.gaussian_inputs
+        return tuple(str(item.column) if item.column in vectors else item.name for item in inputs)
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The names of the Gaussian features, but for any indicators among them."""
+        return self.basis.functions.names(self.titles) if self.basis else self.numbers
 
     @cached_property
     def array_columns(self) -> tuple[int, ...]:
@@ -99,7 +125,8 @@ class FeatureMap:
     @cached_property
     def passes_arrays_through(self) -> bool:
         """Whether such an array is the features as it stands."""
-        return not self.categorical and self.array_columns == tuple(range(len(self.inputs)))
+        is_plain = not (self.categorical or self.basis)
+        return is_plain and self.array_columns == tuple(range(len(self.inputs)))
 
     def as_array(self, rows: Array) -> Array:
         """Rows whose columns follow the inputs, as the array that would give them."""
@@ -107,12 +134,20 @@ class FeatureMap:
 
     def difference(self, other: "FeatureMap") -> list[str]:
         """The inputs that only one map has, or that they treat differently."""
-        gaussian = set(self.features) ^ set(other.features)
+        gaussian = set(self.numbers) ^ set(other.numbers)
         counted = set(self.categorical) ^ set(other.categorical)
         return sorted(gaussian | counted)
 
+    def refuse_basis(self, what: str, remedy: str) -> None:
+        if self.basis:
+            raise InputError(
+                f'{what} is not for the statistics or model of kind="fda", whose features are '
+                f"functions of the columns. {remedy}."
+            )
+
     def select(self, names: Sequence[str]) -> "FeatureMap":
         """Some of the inputs, in a new order. A vector's name stands for its elements."""
+        self.refuse_basis("Selecting features", "Fit again with features= or exclude=")
         known = set(self.inputs)
         chosen = []
         for name in names:

@@ -35,9 +35,12 @@ class Levels:
         return len(self.values) + self.has_null
 
     @property
+    def texts(self) -> list[str]:
+        return [*self.values.to_text(), *[NULL_NAME] * self.has_null]
+
+    @property
     def feature_names(self) -> list[str]:
-        texts = [*self.values.to_text(), *[NULL_NAME] * self.has_null]
-        return [f"{self.column}={text}" for text in texts]
+        return [f"{self.column}={text}" for text in self.texts]
 
     def _slots(self, keys: Encoded | Vocabulary) -> Indices:
         own_keys = keys.keys if isinstance(keys, Encoded) else list(keys.slots)

@@ -14,6 +14,7 @@ from streamgda.data.columns import ARRAY, Column, ColumnKey, Types, no_such_colu
 from streamgda.data.labels import Encoded, encode
 from streamgda.data.numbers import as_matrix, as_numbers, is_vector, not_numeric
 from streamgda.errors import InputError, listing
+from streamgda.features.clocks import hands_of, is_clock
 from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.kernels.arrays import Array
 from streamgda.kernels.block import Block, Line, column_lines
@@ -22,6 +23,10 @@ from streamgda.kernels.tiles import LARGEST, TYPES
 
 # Arrow's types that need no conversion: the kernels' code for each, and its size.
 _PLAIN = {pa.from_numpy_dtype(dtype).id: (code, dtype.itemsize) for dtype, code in TYPES.items()}
+
+
+def _has_elements(kind: pa.DataType) -> bool:
+    return is_vector(kind) or is_clock(kind)
 
 
 def locate(wanted: Input, types: Types, holder: str) -> Input:
@@ -36,10 +41,20 @@ def locate(wanted: Input, types: Types, holder: str) -> Input:
         raise InputError(
             f"The array has no column {wanted.name!r}: its columns are x0 to x{width - 1}."
         )
-    if column in types and (is_vector(types[column]) or types[column] == pa.null()):
+    if column in types and (_has_elements(types[column]) or types[column] == pa.null()):
         return wanted
     lacks_the_vector = column is not ARRAY and column not in types
     raise no_such_column(column if lacks_the_vector else wanted.name, types, holder)
+
+
+def _check_clocks(feature_map: FeatureMap, types: Types, holder: str) -> None:
+    for column in feature_map.clocks:
+        kind = types.get(column, pa.null())
+        if kind != pa.null() and not is_clock(kind):
+            raise InputError(
+                f"{holder}: {title_of(column)} holds {kind} values, where times were fitted. "
+                "Convert it to timestamps or dates."
+            )
 
 
 class _Run(NamedTuple):
@@ -109,6 +124,7 @@ class FeatureReader:
                 )
         elif all(name in types for name in feature_map.names):
             return cls.by_name(feature_map)
+        _check_clocks(feature_map, types, holder)
         places = [locate(item, types, holder) for item in feature_map.inputs]
         return cls(feature_map, places, feature_map.widths)
 
@@ -136,7 +152,10 @@ class FeatureReader:
             if column not in types:
                 raise no_such_column(column, types, holder)
         counted_elements = [run for run in _runs(self._categorical) if run.elements]
+        _check_clocks(self.feature_map, types, holder)
         for column, elements in (*counted_elements, *self._runs):
+            if column in self.feature_map.clocks:
+                continue
             fits = arrow.is_number if elements is None else is_vector
             if not fits(types[column]) and types[column] != pa.null():
                 raise not_numeric(title_of(column), types[column], holder)
@@ -144,6 +163,8 @@ class FeatureReader:
     def _vectors(self, batch: Batch, column: ColumnKey) -> Array:
         if column is ARRAY:
             return batch.column(ARRAY)
+        if column in self.feature_map.clocks:
+            return hands_of(batch.column(column), self.feature_map.clocks[column])
         return as_matrix(batch, column, self._widths[column])
 
     def _flat_lines(self, batch: Batch, column: ColumnKey) -> tuple[list[Line], object]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamgda.data.columns import names_in
 from streamgda.data.labels import Encoded
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.one_hot import Levels
@@ -16,13 +15,6 @@ from streamgda.model.classifier import Features
 from streamgda.stats.categories import Categories
 
 
-def _columns_of_features(feature_map: FeatureMap) -> list[str]:
-    """A vector's elements go by its name, so that a null embedding is one entry."""
-    vectors = names_in(feature_map.widths)
-    inputs = feature_map.gaussian_inputs
-    return [str(item.column) if item.column in vectors else item.name for item in inputs]
-
-
 def _count_unseen(levels: Levels, values: Encoded) -> int:
     return int(np.count_nonzero((levels.numbers_of_rows(values) < 0) & (values.codes >= 0)))
 
@@ -31,7 +23,7 @@ class Census:
     """Turns a batch into its counts."""
 
     def __init__(self, feature_map: FeatureMap, fitted: Sequence[Categories]) -> None:
-        self._columns = _columns_of_features(feature_map)
+        self._columns = feature_map.columns_of_numbers  # So a null embedding is one entry.
         self._levels = [table.seen for table in fitted]
 
     def _missing(self, is_missing: Mask) -> dict[str, int]:

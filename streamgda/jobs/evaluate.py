@@ -16,6 +16,7 @@ from streamgda.errors import InputError
 from streamgda.jobs import metrics
 from streamgda.jobs.evaluation import Evaluation
 from streamgda.jobs.reading import (
+    fitted_label,
     label_title,
     open_labelled,
     reader_for,
@@ -31,15 +32,6 @@ from streamgda.stats.totals import Totals
 
 if TYPE_CHECKING:
     from distributed import Client
-
-
-def _fitted_label(totals: Totals) -> str:
-    if totals.ledger.label is None:
-        raise InputError(
-            "A label is needed, and the model doesn't record the name of one. Give a column's name "
-            "(--label) or, for data in memory, a vector."
-        )
-    return totals.ledger.label
 
 
 def _is_true_or_one(label: Label) -> bool:
@@ -119,7 +111,7 @@ def evaluate(
     event = _positive_class(positive, classes, solution.totals)
     check_confusion_fits(len(classes))
     if label is None:
-        label = _fitted_label(solution.totals)
+        label = fitted_label(solution.totals.ledger)
     rows = open_labelled(
         source, GivenRoles(label, weights), filters=filters, copies=copies, csv=csv
     )

@@ -51,6 +51,11 @@ class Evaluation:
         return float(shares @ np.log(1 / shares))
 
     @property
+    def loses_to_a_constant(self) -> bool:
+        """By log loss."""
+        return self.log_loss > self.baseline_log_loss > 0
+
+    @property
     def precision(self) -> Floats:
         return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
 
@@ -72,6 +77,7 @@ class Evaluation:
             "balanced_accuracy": self.balanced_accuracy,
             "log_loss": self.log_loss,
             "baseline_log_loss": self.baseline_log_loss,
+            "loses_to_a_constant": self.loses_to_a_constant,
             "classes": [to_json(label) for label in self.classes],
             "unseen": [to_json(label) for label in self.unseen],
             "support": self.support.tolist(),
@@ -109,6 +115,11 @@ def headline(result: Evaluation) -> list[str]:
         f"Balanced accuracy: {result.balanced_accuracy:.4f}",
         f"Log loss: {result.log_loss:.4f} (class-share baseline {result.baseline_log_loss:.4f})",
     ]
+    if result.loses_to_a_constant:
+        lines.append(
+            "By log loss the model loses to a constant, most likely by being too sure. Fit it with "
+            "calibrate=True (--calibrate), or calibrate() it on other rows like these."
+        )
     if result.positive is not None and result.roc_auc is not None:
         lines.append(
             f"ROC AUC: {result.roc_auc:.4f}, average precision: {result.average_precision:.4f} "

@@ -6,22 +6,28 @@ from typing import TYPE_CHECKING
 
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
-from streamgda.errors import InputError, explaining_keywords
+from streamgda.errors import InputError, explaining_keywords, require_count
 from streamgda.features.choice import ColumnChoice
-from streamgda.jobs.passes import sufficient
+from streamgda.jobs.cross_fitting import Folds
+from streamgda.jobs.folds import FoldAssignment, GatherFolds
+from streamgda.jobs.passes import refuse_unless_repeatable, sufficient
 from streamgda.jobs.plan import Plan
 from streamgda.jobs.scan import Scan, scatters_in
+from streamgda.learning.basis import MOST_LANDMARKS
 from streamgda.model.model import Model, model_of
 from streamgda.model.settings import CostsLike, PriorsLike, Settings
-from streamgda.model.solve import solve
+from streamgda.model.solve import Solution, solve
 from streamgda.sources.opening import SourceLike
 from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.moments import MODES
 from streamgda.stats.totals import Totals
+from streamgda.storage.gda.header import BasisOptions
 from streamgda.storage.paths import PathLike
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_CALIBRATION_FOLDS = 5
 
 
 def _totals(run: Scan, plan: Plan, settings: Settings) -> Totals:
@@ -31,12 +37,44 @@ def _totals(run: Scan, plan: Plan, settings: Settings) -> Totals:
     except TooScatteredError:
         if run.state is not None:
             raise
-        if not plan.source.can.repeat:
-            raise TooScatteredError(
-                "This source can be read only once: write it to Parquet, and fit that"
-            ) from None
+        refuse_unless_repeatable(plan)
     by_column = replace(run, scatters=["diagonal"]).totals(plan)
     return sufficient(by_column, settings.structure, plan, run.engine(plan))
+
+
+def _solved(run: Scan, plan: Plan, settings: Settings) -> Solution:
+    totals = _totals(run, plan, settings)
+    if not totals.classes:
+        unlabelled = totals.ledger.unlabelled
+        incomplete = sum(totals.ledger.incomplete.values())
+        raise InputError(
+            f"There are no rows to fit ({unlabelled:,} unlabelled, {incomplete:,} incomplete). "
+            "Check the source, the label and the filters, and exclude any column that is all null."
+        )
+    return solve(totals, settings)
+
+
+def _cross_calibrated(run: Scan, plan: Plan, settings: Settings, seed: int) -> Solution:
+    """The Gaussians are those of all the rows."""
+    engine = run.engine(plan).numbered()
+    feature_map, ledger = plan.choose()
+    gather = plan.gather(feature_map, run.scatters[0])
+    first_pass = GatherFolds(gather, FoldAssignment(_CALIBRATION_FOLDS, seed), has_groups=False)
+    folds = Folds.gathered(plan, engine, first_pass, ledger, calibrate=True)
+    plan.check_repeats(folds.whole)
+    classifiers = {fold: folds.fitted_without(fold, [settings])[0] for fold in folds.totals}
+    return folds.solved(settings, folds.calibration(classifiers))
+
+
+def _basis_options(settings: Settings, landmarks: int | None, seed: int) -> BasisOptions | None:
+    if landmarks is None:
+        return BasisOptions(None, int(seed)) if settings.is_flexible else None
+    if not settings.is_flexible:
+        raise InputError('landmarks is an option of kind="fda". Pass that, or leave it out.')
+    require_count("landmarks", landmarks, least=0)
+    if landmarks > MOST_LANDMARKS:
+        raise InputError(f"landmarks must be at most {MOST_LANDMARKS:,}, not {landmarks:,}.")
+    return BasisOptions(int(landmarks), int(seed))
 
 
 @explaining_keywords(hints={})
@@ -61,6 +99,9 @@ def fit(
     unbiased: bool = False,
     n_components: int | None = None,
     costs: CostsLike | None = None,
+    calibrate: bool | None = None,
+    landmarks: int | None = None,
+    seed: int = 0,
     state: PathLike | None = None,
     rebuild: bool = False,
     expired: bool = False,
@@ -69,13 +110,13 @@ def fit(
     client: "Client | None" = None,
     progress: bool = False,
 ) -> Model:
-    """`Model(scan(source, label), kind)`, with the options of both.
+    """`Model(scan(source, label), kind)`, with the options of both; or a flexible model.
 
     Args:
         source: Parquet or CSV files, folders, globs or URIs; a frame, dataset, stream or array.
         label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
-        kind: "lda", "qda" or "nb".
-        features: By default the numeric columns.
+        kind: "lda", "qda", "nb", or "fda" for LDA on a basis that is learnt from a sample.
+        features: By default the numeric columns; for "fda", text and times too.
         exclude: Columns to leave out.
         categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
         weights: Frequencies, given like the label.
@@ -91,6 +132,9 @@ def fit(
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
         n_components: Classify in this many of Fisher's coordinates.
         costs: costs[true][predicted], whose expectation `predict` then minimises.
+        calibrate: Calibrate the probabilities on rows that are left out. By default, for "fda".
+        landmarks: At most how many "fda" has. 0 gives the additive model.
+        seed: Another draws other rows for the basis and the calibration.
         state: A local .gda file that is saved as the scan goes. Rows that it holds aren't read.
         rebuild: Ignore what the state holds.
         expired: Keep the rows of files that have vanished since the state counted them.
@@ -109,11 +153,18 @@ def fit(
         n_components=n_components,
         costs=costs,
     )
+    require_count("seed", seed, least=0)
+    basis = _basis_options(settings, landmarks, seed)
+    needs_folds = calibrate and not basis  # A basis brings its own calibration.
+    if needs_folds and state is not None:
+        raise InputError(
+            "calibrate=True needs rows, and a state's aren't read again. Fit with the state alone, "
+            "and then calibrate() the model on rows that it hasn't seen."
+        )
     enough = settings.scatters
     if scatter in MODES and scatter not in enough:
-        raise InputError(
-            f'scatter="{scatter}" is too little for this model. Use scatter="{enough[0]}".'
-        )
+        fault = "is not" if basis else "is too little"
+        raise InputError(f'scatter="{scatter}" {fault} for this model. Use scatter="{enough[0]}".')
     run = Scan(
         scatters=scatters_in(scatter or enough),
         copies=copies,
@@ -125,16 +176,13 @@ def fit(
         client=client,
         progress=progress,
     )
-    choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
+    choice = ColumnChoice.of(
+        features=features, exclude=exclude, categorical=categorical, takes_all=settings.is_flexible
+    )
     roles = GivenRoles(label, weights)
     plan = run.open(source, roles, choice, filters=filters, missing=missing, csv=csv)
     with closing(plan.source):
-        totals = _totals(run, plan, settings)
-    if not totals.classes:
-        unlabelled = totals.ledger.unlabelled
-        incomplete = sum(totals.ledger.incomplete.values())
-        raise InputError(
-            f"There are no rows to fit ({unlabelled:,} unlabelled, {incomplete:,} incomplete). "
-            "Check the source, the label and the filters, and exclude any column that is all null."
-        )
-    return model_of(solve(totals, settings))
+        if needs_folds:
+            return model_of(_cross_calibrated(run, plan, settings, seed))
+        solution = _solved(run, replace(plan, basis=basis), settings)
+    return model_of(solution if calibrate in (None, True) else solution.calibrated(None))

@@ -1,13 +1,12 @@
 """Dealing rows into folds, the same way however they are chunked, and gathering each fold."""
 
-import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamgda.data.batch import Batch
+from streamgda.data.hashes import row_hashes, text_hash
 from streamgda.data.labels import Encoded, encode_role, to_text
 from streamgda.data.types import Label
 from streamgda.engine.reduction import Reduction
@@ -18,14 +17,6 @@ from streamgda.stats.gather import Gather
 from streamgda.stats.totals import Totals
 
 _FEW_GROUPS = 8  # for each fold: up to here, hashing could leave a fold empty
-_GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The finaliser of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
-    return numbers ^ (numbers >> np.uint64(31))
 
 
 def _groups_of(batch: Batch) -> Encoded | None:
@@ -49,23 +40,20 @@ class FoldAssignment:
     seed: int
     dealt: Mapping[Label, int] = field(default_factory=dict)
 
-    def _hash(self, text: str) -> int:
-        digest = hashlib.blake2b(f"{self.seed} {text}".encode(), digest_size=8).digest()
-        return int.from_bytes(digest)
-
     def fold_of(self, group: Label) -> int:
         if group in self.dealt:
             return self.dealt[group]
         if isinstance(group, float) and group.is_integer():  # 1 and 1.0 are one group.
             group = int(group)
-        return self._hash(to_text(group)) % self.count
+        return text_hash(self.seed, to_text(group)) % self.count
 
     def folds(self, batch: Batch) -> Indices:
-        if groups := _groups_of(batch):
+        return self.of_rows(batch.source_row_numbers(), _groups_of(batch))
+
+    def of_rows(self, numbers: Indices, groups: Encoded | None) -> Indices:
+        if groups:
             return np.array([self.fold_of(key) for key in groups.keys])[groups.codes]
-        numbers = (batch.row_numbers() + batch.before).astype(np.uint64)
-        hashes = _mixed(numbers * _GOLDEN_STEP + np.uint64(self._hash("")))
-        fractions = hashes >> np.uint64(32)  # of 2³²
+        fractions = row_hashes(numbers, self.seed) >> np.uint64(32)  # of 2³²
         return (fractions * np.uint64(self.count) >> np.uint64(32)).astype(np.int64)
 
     def is_outside(self, fold: int, batch: Batch) -> Mask:

@@ -1,12 +1,13 @@
 """One model from saved ones, without reading any rows."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from streamgda.errors import InputError
 from streamgda.model.costs import Costs
 from streamgda.model.decision import resolve_costs
-from streamgda.model.model import Model
+from streamgda.model.model import Model, model_of, solution_of
 from streamgda.model.settings import SETTING_NAMES
 from streamgda.model.stored import default_kind, settings_of
 from streamgda.stats import stored
@@ -16,6 +17,7 @@ from streamgda.storage.paths import Location, PathLike
 Keywords: TypeAlias = Mapping[str, Any]  # of `Model`, which checks them
 
 _OF_THE_KIND = ("pooling", "shrinkage", "n_components")  # A new kind names a new corner.
+_OF_THE_DECISION = {"priors", "costs"}
 
 
 def _by_name(costs: Costs, names: Sequence[str]) -> dict[str, dict[str, float]]:
@@ -55,6 +57,14 @@ def _agreed(found: Iterable[Keywords], given: Keywords) -> Keywords:
     return {**agreed, **given}
 
 
+def _has_own_calibration(contents: stored.Contents) -> bool:
+    """Other than that of a basis, which its statistics carry."""
+    if contents.calibration is None:
+        return False
+    basis = contents.totals.feature_map.basis
+    return basis is None or basis.calibration.terms != contents.calibration.terms
+
+
 def _refuse_repeats(paths: Sequence[PathLike]) -> None:
     if len({Location.of(path).identity for path in paths}) < len(paths):
         raise InputError("The inputs overlap: one is named twice, so its rows would count twice.")
@@ -78,13 +88,26 @@ def merge(
 
     first = stored.read(paths[0])
     found = [_keywords_in(first)]
+    was_calibrated = _has_own_calibration(first)
     total = stats_in(first)
     for contents in map(stored.read, paths[1:]):
         found.append(_keywords_in(contents))
+        was_calibrated |= _has_own_calibration(contents)
         if decay is not None:
             total = total.decay(decay)
         total += stats_in(contents)
     for contents in map(stored.read, subtract):
         total -= stats_in(contents)
     keywords: Keywords = {"kind": default_kind(totals_of(total)), **_agreed(found, settings)}
-    return Model(total, **keywords)
+    model = Model(total, **keywords)
+
+    has_same_rows = len(paths) == 1 and not (subtract or features)
+    if has_same_rows and first.header.model and settings.keys() <= _OF_THE_DECISION:
+        return model_of(solution_of(model).calibrated(first.calibration))
+    if was_calibrated:
+        warnings.warn(
+            "An input's calibration was fitted to other Gaussians, so it is left out. Run "
+            "`streamgda calibrate` on the new model.",
+            stacklevel=2,
+        )
+    return model

@@ -20,6 +20,7 @@ from streamgda.kernels.fill_gaps import Guess
 from streamgda.stats.categories import within_limit
 from streamgda.stats.em.completion import Structure, by_iteration, coverage_of
 from streamgda.stats.em.expectation import Expected
+from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.moments import Shape
 from streamgda.stats.rows import Rows
@@ -36,6 +37,14 @@ def _changed() -> InputError:
         "The gaps are too scattered for one pass, and the source gave other rows the next time. "
         "Write it to Parquet, or read it into a table."
     )
+
+
+def refuse_unless_repeatable(plan: Plan) -> None:
+    """Once the gaps have proved too scattered for one pass."""
+    if not plan.source.can.repeat:
+        raise TooScatteredError(
+            "This source can be read only once: write it to Parquet, and fit that"
+        ) from None
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ from streamgda.stats.gather import Gather
 from streamgda.stats.ledger import Ledger
 from streamgda.stats.moments import Shape
 from streamgda.stats.rows import GAP_REMEDY, MISSING_RULES
-from streamgda.storage.gda.header import ScanOptions
+from streamgda.stats.totals import Totals
+from streamgda.storage.gda.header import BasisOptions, ScanOptions
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Plan:
     choice: ColumnChoice
     missing: str
     csv: CsvOptions
+    basis: BasisOptions | None = None  # if one is to be learnt
 
     @classmethod
     def open(
@@ -68,6 +70,7 @@ class Plan:
             filters=self.source.region.description,
             missing=self.missing,
             csv={name: repr(value) for name, value in self.csv.items()},
+            basis=self.basis,
         )
 
     def recorded(self, ledger: Ledger, files: Iterable[FileRecord] | None) -> Ledger:
@@ -113,10 +116,15 @@ class Plan:
             limits.check_repeats(len(seen), rows, features, title)
         return len(seen)
 
+    def check_repeats(self, totals: Totals) -> None:
+        """Once all the rows are in."""
+        features = len(totals.feature_map.inputs)
+        limits.check_repeats(len(totals.classes), totals.rows, features, label_title(self.source))
+
     def gather(self, feature_map: FeatureMap, scatter: str) -> Gather:
         """The reduction, once all that can be checked without a pass has been."""
         reader = reader_for(feature_map, self.source)
-        gap = self.source.known_gap(set(feature_map.features))
+        gap = self.source.known_gap(set(feature_map.numbers))
         if gap and self.missing == "error":
             file, column = gap
             raise InputError(f"{file}: column {column!r} has missing values. {GAP_REMEDY}")

@@ -8,13 +8,14 @@ from streamgda.data.columns import title_of
 from streamgda.data.numbers import not_numeric
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import CsvOptions, Filters
-from streamgda.errors import listing
+from streamgda.errors import InputError, listing
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.reader import FeatureReader
 from streamgda.sources.csv.format import Csv
 from streamgda.sources.files.discover import EMPTY
 from streamgda.sources.opening import SourceLike, open_source
 from streamgda.sources.source import Request, Sizes, Source, closed_on_failure
+from streamgda.stats.ledger import Ledger
 from streamgda.storage.paths import PARQUET_SUFFIXES
 
 
@@ -35,6 +36,15 @@ def open_labelled(
             title = "weights" if column is None else title_of(column)
             raise not_numeric(title, kind, "The weights")
     return source
+
+
+def fitted_label(ledger: Ledger) -> str:
+    if ledger.label is None:
+        raise InputError(
+            "A label is needed, and the model doesn't record the name of one. Give a column's name "
+            "(--label) or, for data in memory, a vector."
+        )
+    return ledger.label
 
 
 def label_title(source: Source) -> str:

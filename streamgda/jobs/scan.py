@@ -5,15 +5,15 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from streamgda import limits
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError, require_choice
 from streamgda.features.choice import ColumnChoice
 from streamgda.jobs.plan import Plan, fitting_sizes
-from streamgda.jobs.reading import label_title, request_for
+from streamgda.jobs.reading import request_for
 from streamgda.jobs.resume import Resumption
+from streamgda.jobs.sample import with_basis
 from streamgda.jobs.state import StateFile, held_in, locked
 from streamgda.sources.files.copies import COPIES
 from streamgda.sources.opening import SourceLike
@@ -78,7 +78,8 @@ class Scan:
     def _added(self, plan: Plan, held: Totals | None, state: StateFile | None) -> Totals:
         engine = self.engine(plan)
         if held is None:
-            totals = Totals.empty(self.scatters[0], *plan.choose())
+            feature_map, ledger = plan.choose()
+            totals = Totals.empty(self.scatters[0], with_basis(feature_map, plan, engine), ledger)
         else:
             totals = replace(held, ledger=held.ledger + plan.new_columns(held.feature_map))
         gather = plan.gather(totals.feature_map, totals.scatter)
@@ -88,8 +89,7 @@ class Scan:
         totals.ledger = replace(totals.ledger, sizes=sizes)
         request = request_for(gather.reader, sizes)
         totals = engine.reduce(gather, request, start=totals, checkpoint=state)
-        features = len(totals.feature_map.inputs)
-        limits.check_repeats(len(totals.classes), totals.rows, features, label_title(plan.source))
+        plan.check_repeats(totals)
         return totals
 
     def _going_on(self, plan: Plan, output: Output) -> Totals:

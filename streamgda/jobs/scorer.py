@@ -30,6 +30,7 @@ _KERNEL_OUTPUTS = {
     "log_proba": score.LOG_PROBA,
     "log_density": score.LOG_DENSITY,
     "mahalanobis": score.DISTANCES,
+    "nearest": score.DISTANCES,
     "transform": score.COORDINATES,
 }
 _FEW_RANKS = 16  # which are quicker to pick one by one than by sorting
@@ -97,6 +98,8 @@ class Scorer:
         self._outputs = wanted.outputs
         self._top_k = min(wanted.top_k, len(self._classes))
 
+        for output in _KERNEL_OUTPUTS.keys() & set(self._outputs):
+            classifier.form_for(_KERNEL_OUTPUTS[output])  # Any refusal comes before the work.
         computed = (pa.field(name, kind, nullable=False) for name, kind in self._computed_columns())
         self.schema = pa.schema([*self._kept.items(), *computed])
         if not self.schema:

@@ -72,6 +72,7 @@ def select_features(stats: Stats, k: int | None = None) -> pa.Table:
         k: The most features to choose. By default, all.
     """
     totals = totals_of(stats)
+    totals.feature_map.refuse_basis("select_features", "The summary says which columns matter")
     totals.require("select_features", "pooled", "class")
     if k is not None:
         require_count("k", k)

@@ -54,6 +54,12 @@ def held_in(output: Output, options: ScanOptions, scatters: Sequence[str]) -> To
         raise InputError(f"{path} wasn't made by one scan of files. {REBUILD}.")
     if isinstance(totals.gaps, Spent):
         totals.gaps.refuse("go on as a state")
+    if (totals.ledger.options.basis is None) != (options.basis is None):
+        was = "wasn't" if options.basis else "was"
+        raise InputError(
+            f'{path} {was} made with kind="fda", whose statistics serve no other kind. Use the '
+            f"same kind or another state. {REBUILD} to replace it."
+        )
     before = {**asdict(totals.ledger.options), "scatter": totals.scatter}
     scatter = totals.scatter if totals.scatter in scatters else scatters[0]
     if before["missing"] == "error":  # Then every row was complete, and any rule holds them alike.

@@ -1,22 +1,22 @@
 """Cross-validating a whole grid of models in two passes."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from streamgda import limits, text
+from streamgda.calibration.calibration import Calibration
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.engine.reduction import Both
 from streamgda.errors import InputError, explaining_keywords, require_choice, require_count
 from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.cross_fitting import Folds
 from streamgda.jobs.folds import FoldAssignment, GatherFolds
 from streamgda.jobs.grid import DEFAULT_GRID, Grid, as_columns, candidates_in
 from streamgda.jobs.held_out import (
@@ -27,21 +27,15 @@ from streamgda.jobs.held_out import (
     source_changed,
     summarise,
 )
-from streamgda.jobs.passes import sufficient
-from streamgda.jobs.plan import Plan, fitting_sizes
+from streamgda.jobs.plan import Plan
 from streamgda.jobs.reading import request_for
 from streamgda.model.classifier import Classifier
-from streamgda.model.decision import narrowed
 from streamgda.model.model import Model, model_of
 from streamgda.model.settings import SETTING_NAMES, Settings
-from streamgda.model.solve import completed_for, solve
 from streamgda.sources.opening import SourceLike
-from streamgda.stats.em.completion import Completed, Structure
-from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.gather import Gather
 from streamgda.stats.totals import Totals
 from streamgda.text import Json
-from streamgda.threads import thread_count
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -96,57 +90,12 @@ def _check_models_fit(gather: Gather, candidates: Sequence[Settings], folds: int
     limits.check_memory(size, f"{len(candidates) * folds:,} models", remedy)
 
 
-def _filled(folds: Mapping[int, Totals], wanted: int) -> dict[int, Totals]:
-    filled = {fold: totals for fold, totals in folds.items() if totals.classes}
-    if len(filled) < 2:
-        raise InputError("Too few rows or groups to fill two folds. Check the label and filters.")
-    if len(filled) < wanted:
-        warnings.warn(f"Only {len(filled)} of the {wanted} folds have any rows.", stacklevel=4)
-    return filled
-
-
-@dataclass(frozen=True)
-class _Folds:
-    """What the first pass gave."""
-
-    plan: Plan
-    engine: Engine
-    first_pass: GatherFolds
-    assignment: FoldAssignment
-    totals: Mapping[int, Totals]
-    whole: Totals
-
-    @classmethod
-    def gathered(cls, plan: Plan, engine: Engine, first_pass: GatherFolds) -> "_Folds":
-        gather = first_pass.gather
-        request = request_for(gather.reader, fitting_sizes(engine, gather))
-        try:
-            assignment, totals = first_pass.finish(engine.reduce(first_pass, request))
-            whole = gather.of_states(totals.values())
-        except TooScatteredError:  # Each model then takes passes of its own.
-            return cls.gathered(plan, engine, first_pass.diagonal())
-        return cls(plan, engine, first_pass, assignment, totals, whole)
-
-    def fitted_without(self, fold: int, candidates: Sequence[Settings]) -> list[Classifier]:
-        others = self.first_pass.gather.of_states(
-            totals for number, totals in self.totals.items() if number != fold
-        )
-        classes, _ = self.whole.classes.sorted()
-
-        @cache
-        def filled_for(structure: Structure) -> Completed:
-            choose = partial(self.assignment.is_outside, fold)
-            enough = sufficient(others, structure, self.plan, self.engine, choose)
-            return completed_for(enough, structure)
-
-        def fitted(settings: Settings) -> Classifier:
-            settings = narrowed(settings, classes, others.classes)
-            return solve(others, settings, filled_for(settings.structure)).classifier
-
-        try:
-            return list(map(fitted, candidates))
-        except InputError as error:
-            raise InputError(f"A candidate can't be fitted without fold {fold}. {error}") from error
+def _calibrated(folds: Folds, fitted: Mapping[int, list[Classifier]], number: int) -> Calibration:
+    """Calibrate one candidate in every fold, in place."""
+    calibration = folds.calibration({fold: own[number] for fold, own in fitted.items()})
+    for own in fitted.values():
+        own[number] = own[number].calibrated(calibration)
+    return calibration
 
 
 def _score_folds(
@@ -177,6 +126,7 @@ def tune(
     seed: int = 0,
     grid: Grid | None = None,
     metric: str = "log_loss",
+    calibrate: bool = True,
     features: ColumnNames | None = None,
     exclude: ColumnNames | None = None,
     categorical: ColumnNames | None = None,
@@ -200,6 +150,7 @@ def tune(
         grid: Lists of values for `Model`'s options, or several such grids. By default pooling by
             shrinkage, with LDA, QDA and naive Bayes at the corners.
         metric: "log_loss", "accuracy" or "balanced_accuracy", to choose the best by.
+        calibrate: Calibrate each candidate on the folds that it lacks, before it is measured.
         features: By default the numeric columns.
         exclude: Columns to leave out.
         categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
@@ -216,6 +167,8 @@ def tune(
     require_count("folds", folds, least=2)
     given = candidates_in(DEFAULT_GRID if grid is None else grid)
     candidates = [Settings(**options) for options in given]
+    if any(candidate.is_flexible for candidate in candidates):
+        raise InputError('kind="fda" tunes itself, so it can\'t be in a grid. Use fit for it.')
     choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
     roles = GivenRoles(label, weights, groups)
     plan = Plan.open(
@@ -227,30 +180,28 @@ def tune(
                 "tune reads its source twice, and this one can be read only once. Write it to "
                 "Parquet, or read it into a table."
             )
-        # Without groups, a row's fold follows from its number.
-        rows = plan.source.numbered(thread_count(threads)) if groups is None else plan.source
-        engine = Engine(rows, threads, client, progress)
+        engine = Engine(plan.source, threads, client, progress).numbered()
         feature_map, ledger = plan.choose()
         gather = plan.gather(feature_map, _least_scatter(candidates))
         _check_models_fit(gather, candidates, folds)
 
         first_pass = GatherFolds(gather, FoldAssignment(folds, seed), has_groups=groups is not None)
-        gathered = _Folds.gathered(plan, engine, first_pass)
-        filled = _filled(gathered.totals, wanted=folds)
-        whole = gathered.whole
-        whole.ledger = plan.recorded(ledger + whole.ledger, plan.source.records())
-        classes, _ = whole.classes.sorted()
+        gathered = Folds.gathered(plan, engine, first_pass, ledger, calibrate=calibrate)
+        filled = gathered.totals
+        classes, _ = gathered.whole.classes.sorted()
 
         fitted = {fold: gathered.fitted_without(fold, candidates) for fold in filled}
+        numbers = range(len(candidates))
+        calibrations = [_calibrated(gathered, fitted, i) if calibrate else None for i in numbers]
         scoring = ScoreFolds(fitted, classes, gather, gathered.assignment)
         results = summarise(_score_folds(engine, scoring, first_pass, filled), filled, classes)
         losses = results[metric] if metric == "log_loss" else -results[metric]
         best = int(np.argmin(losses))
-        whole = sufficient(whole, candidates[best].structure, plan, engine)
+        solution = gathered.solved(candidates[best], calibrations[best])
 
     return Tuning(
         table=pa.table({**as_columns(given), **results}),
-        best=model_of(solve(whole, candidates[best])),
+        best=model_of(solution),
         best_index=best,
         metric=metric,
         folds=len(filled),

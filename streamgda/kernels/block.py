@@ -53,11 +53,15 @@ class Block:
     def has_nulls(self) -> bool:
         return bool(self.layout[:, tiles.VALIDITY].any())
 
-    def row(self, number: int) -> "Block":
+    def part(self, rows: slice) -> "Block":
+        """From its `start` to its `stop`, which must both lie within the block."""
         layout = self.layout.copy()
-        layout[:, tiles.ADDRESS] += number * layout[:, tiles.ROW_STEP]
-        layout[:, tiles.VALIDITY] += number * (layout[:, tiles.VALIDITY] != 0)
-        return Block(layout, 1, self.width, self.owner)
+        layout[:, tiles.ADDRESS] += rows.start * layout[:, tiles.ROW_STEP]
+        layout[:, tiles.VALIDITY] += rows.start * (layout[:, tiles.VALIDITY] != 0)
+        return Block(layout, rows.stop - rows.start, self.width, self.owner)
+
+    def row(self, number: int) -> "Block":
+        return self.part(slice(number, number + 1))
 
 
 def column_lines(values: Array, elements: Sequence[int]) -> list[Line]:

@@ -1,4 +1,4 @@
-"""exp and log on packs, to about two ulps. Numba's own are scalar."""
+"""clip, exp and log on packs, to about two ulps. Numba's own are scalar."""
 
 import math
 
@@ -14,6 +14,13 @@ _UNDERFLOW = -708.0
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(11, -1, -1))
 _EXP_LEADING = (1 / math.factorial(13), 1 / math.factorial(12))
 _ATANH_SERIES = tuple(2 / n for n in range(17, 0, -2))
+
+
+@inline
+def clip(x: Pack, low: float, high: float) -> Pack:
+    """NaN stays NaN."""
+    raised = if_less(x, low, low, x)
+    return if_less(high, raised, high, raised)
 
 
 @inline

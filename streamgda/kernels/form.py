@@ -140,16 +140,28 @@ def per_class_form(mixture: Mixture, *, lowers: Iterable[Floats], means: Floats)
 
 def projection_form(*, centre: Floats, matrix: Floats, origin: Floats) -> Form:
     """q = matrix·(x − centre − origin), or NaN for an incomplete row."""
-    constants = _by_class(-matrix @ origin, len(matrix))
-    arrays = {"centre": centre, "matrix": _panels(matrix), "constants": constants}
-    return Form(LINEAR, len(centre), len(matrix), arrays, partial(dict, units=np.ones(1)))
+    form = affine_form(matrix, -matrix @ origin)
+    arrays = {**form.arrays, "centre": centre}
+    return replace(form, arrays=arrays, for_gaps=partial(dict, units=np.ones(1)))
 
 
-def cost_form(costs: Floats) -> Form:
-    """A form on rows of probabilities, whose best class is the one of least expected cost."""
-    zeros = np.zeros(padded(len(costs)))
-    arrays = dict.fromkeys(("centre", "constants", "normalisers", "log_priors"), zeros)
-    return Form(LINEAR, len(costs), len(costs), {**arrays, "matrix": _panels(costs.T)}, None)
+def affine_form(matrix: Floats, constants: Floats, log_priors: Floats | None = None) -> Form:
+    """q = constants + matrix·x, for complete rows."""
+    outputs, width = matrix.shape
+    zeros = np.zeros(padded(outputs))
+    arrays = {
+        "centre": np.zeros(width),
+        "matrix": _panels(matrix),
+        "constants": _by_class(constants, outputs),
+        "normalisers": zeros,
+        "log_priors": zeros if log_priors is None else log_priors,
+    }
+    return Form(LINEAR, width, outputs, arrays, None)
+
+
+def softmax_form(matrix: Floats, biases: Floats) -> Form:
+    """Its probabilities are softmax(biases + matrix·x). A bias may be −∞."""
+    return affine_form(-2 * matrix, np.zeros(len(matrix)), biases)
 
 
 class Units(NamedTuple):

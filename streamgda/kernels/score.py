@@ -63,7 +63,7 @@ NO_LEVELS = np.empty((0, 0), np.int32)
 
 # Rows, output, its address, its row and column steps, and the address of `best` or 0. Numba takes
 # a microsecond longer over a named tuple, which is a tenth of a call on one row.
-_Target: TypeAlias = tuple[int, int, int, int, int, int]
+Target: TypeAlias = tuple[int, int, int, int, int, int]
 
 
 @inline
@@ -71,6 +71,12 @@ def columns_of(output: int, classes: int) -> int:
     if output == BEST:
         return 0
     return 1 if output == LOG_DENSITY else classes
+
+
+def target_of(output: int, out: Floats, best: Indices | None) -> Target:
+    row_step, column_step = out.strides
+    best_address = 0 if best is None else address(best)
+    return len(out), output, address(out), row_step // 8, column_step // 8, best_address
 
 
 def score(
@@ -89,9 +95,7 @@ def score(
     rows = block.rows
     if block.width != form.width or out.shape != (rows, columns_of(output, form.classes)):
         raise ValueError("The rows, the form and the output differ in shape.")
-    row_step, column_step = out.strides
-    best_address = 0 if best is None else address(best)
-    target = rows, output, address(out), row_step // 8, column_step // 8, best_address
+    target = target_of(output, out, best)
     size = _scratch_size(form.width, form.classes)
     done = _score(form.record, block.layout, levels, target, np.empty(size))
     block.is_known_complete = done == rows
@@ -129,6 +133,13 @@ def _linear(form: Record, y: Pointer, q: Pointer, queue: Pointer, lines: int) ->
             panel = floats_at(form.matrix) + k * width
             sums = load(q + k * STRIP, _SUMS)
             store(q + k * STRIP, _product(sums, panel, y, start, min(start + _DEPTH, width)))
+
+
+@inline
+def apply_form(form: Record, y: Pointer, q: Pointer) -> None:
+    """q = constants + matrix·y, for a strip that is in the cache already."""
+    no_lines = int(np.int64(0))  # So no queue is read. A literal would compile it anew.
+    _linear(form, y, q, pointer_at(q, np.int64), no_lines)
 
 
 @routine
@@ -265,11 +276,23 @@ def write_strip(
         transpose(q, STRIP, columns, rows, out, row_step)
 
 
+@inline
+def write_results(
+    target: Target, start: int, rows: int, q: Pointer, columns: int, best: Pointer
+) -> None:
+    """Those of the strip whose first row is `start`."""
+    _, _, out, row_step, column_step, best_out = target
+    write_strip(q, columns, rows, floats_at(out) + start * row_step, row_step, column_step)
+    if best_out:
+        for i in range(rows):
+            pointer_at(best_out, np.int64)[start + i] = np.int64(best[i])
+
+
 @kernel
 def _score(
-    records: NDArray[np.void], layout: Layout, levels: Codes, target: _Target, scratch: Floats
+    records: NDArray[np.void], layout: Layout, levels: Codes, target: Target, scratch: Floats
 ) -> int:
-    count, output, out, row_step, column_step, best_out = target
+    count, output = target[:2]
     form = records[0]
     width = form.width
     classes = form.classes
@@ -327,8 +350,5 @@ def _score(
             if len(levels):
                 _add_levels(form, levels, start, rows, q, spare)
             normalise(form, output, q, best)
-        write_strip(q, columns, rows, floats_at(out) + start * row_step, row_step, column_step)
-        if best_out:
-            for i in range(rows):
-                pointer_at(best_out, np.int64)[start + i] = np.int64(best[i])
+        write_results(target, start, rows, q, columns, best)
     return count

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgda.calibration.calibration import Calibration, Calibrator
 from streamgda.data.batch import Batch
 from streamgda.data.labels import Encoded
 from streamgda.errors import InputError
@@ -22,6 +23,7 @@ from streamgda.kernels.score import (
     COORDINATES,
     DISTANCES,
     LOG_DENSITY,
+    LOG_PROBA,
     NO_LEVELS,
     PROBA,
     columns_of,
@@ -101,7 +103,29 @@ class Classifier:
         """`output` is one of those of `kernels.score`."""
         if output in (LOG_DENSITY, DISTANCES):
             return self._distance_form
-        return self._projection_form if output == COORDINATES else self._posterior_form
+        if output == COORDINATES:
+            return self._projection_form
+        return (self.for_evidence if self.decision.calibration else self)._posterior_form
+
+    def cost_of(self, output: int) -> int:
+        """As `Form.cost`."""
+        calibrating = 8 * len(self.decision.classes) if self.calibrator_for(output) else 0
+        return self.form_for(output).cost + calibrating
+
+    def calibrated(self, calibration: Calibration | None) -> "Classifier":
+        return replace(self, decision=self.decision.calibrated(calibration))
+
+    def calibrator_for(self, output: int) -> Calibrator | None:
+        return self.decision.calibrator if output in (PROBA, LOG_PROBA, BEST) else None
+
+    @cached_property
+    def for_evidence(self) -> "Classifier":
+        """The one whose log-posteriors a calibration reads."""
+        return replace(self, decision=self.decision.for_evidence())
+
+    def evidence(self, features: Features) -> Floats:
+        """What a calibration reads."""
+        return self.for_evidence.scores(features, LOG_PROBA)
 
     def _level_lines(self, columns: Mapping[str, Encoded], rows: int) -> Codes:
         tables = self.gaussians.categories
@@ -162,17 +186,24 @@ class Classifier:
         best: Indices | None = None,
     ) -> Floats:
         """One output, column by column unless `out` is given."""
-        form = self.form_for(output)
-        rows = features.batch.rows
+        columns = columns_of(output, self.form_for(output).classes)
         if out is None:
-            out = np.empty((rows, columns_of(output, form.classes)), order="F")
+            out = np.empty((features.batch.rows, columns), order="F")
+        if calibrator := self.calibrator_for(output):
+            calibrator.fill(self.evidence(features), output, out, best)
+        else:
+            self._fill(features, output, out, best)
+        return out
+
+    def _fill(self, features: Features, output: int, out: Floats, best: Indices | None) -> None:
+        """From the Gaussians alone."""
+        form = self.form_for(output)
         if features.strangers and output != COORDINATES:
             self._score_apart(features, output, out, best)
         elif form.classes:
             done = score(form, features.block, output, out, features.levels, best)
-            if done < rows:
+            if done < features.batch.rows:
                 raise _fault(features, done, refuses_gaps=form.for_gaps is None)
-        return out
 
     def decide(self, features: Features, output: int = BEST) -> tuple[Indices, Floats]:
         """Each row's predicted class, by number, and the BEST, PROBA or LOG_PROBA output."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamgda.kernels.arrays import Floats, Indices
 from streamgda.kernels.block import Block
-from streamgda.kernels.form import Form, cost_form
+from streamgda.kernels.form import Form, affine_form
 from streamgda.kernels.score import BEST, score
 from streamgda.text import Json
 
@@ -75,7 +75,8 @@ class DenseCosts(Costs):
 
     @cached_property
     def _form(self) -> Form:
-        return cost_form(self.matrix)
+        """On rows of probabilities, its best class is the one of least expected cost."""
+        return affine_form(self.matrix.T, np.zeros(len(self.matrix)))
 
     def cheapest(self, proba: Floats) -> Indices:
         best = np.empty(len(proba), np.int64)

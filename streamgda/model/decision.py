@@ -1,4 +1,7 @@
-"""The last stage: from likelihoods to probabilities and a prediction, by priors and costs."""
+"""The last stage: from likelihoods to probabilities and a prediction, by priors and costs.
+
+A calibration, if there is one, comes between the two.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,6 +11,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from streamgda.calibration.calibration import Calibration, Calibrator
 from streamgda.data.columns import as_column, is_instance
 from streamgda.data.labels import encode
 from streamgda.data.types import Label
@@ -23,12 +27,27 @@ class Decision:
     classes: Vocabulary  # sorted
     priors: Floats  # (K,) summing to 1
     costs: Costs | None
+    shares: Floats  # (K,) of the fitted rows
+    calibration: Calibration | None = None  # for just these classes
 
     @classmethod
     def of(cls, settings: Settings, classes: Vocabulary, counts: Floats) -> "Decision":
         priors = resolve_priors(settings.priors, classes, counts)
         costs = None if settings.costs is None else resolve_costs(settings.costs, classes)
-        return cls(classes, priors, costs)
+        return cls(classes, priors, costs, shares=resolve_priors(None, classes, counts))
+
+    def calibrated(self, calibration: Calibration | None) -> "Decision":
+        return replace(self, calibration=calibration and calibration.for_classes(self.classes))
+
+    def for_evidence(self) -> "Decision":
+        """The one whose log-posteriors a calibration reads."""
+        return Decision(self.classes, priors=self.shares, costs=None, shares=self.shares)
+
+    @cached_property
+    def calibrator(self) -> Calibrator | None:
+        if self.calibration is None:
+            return None
+        return Calibrator(self.calibration, self.shares, self.log_priors)
 
     @cached_property
     def labels(self) -> Array:

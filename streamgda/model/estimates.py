@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamgda.errors import InputError
+from streamgda.features.basis import Basis
 from streamgda.features.one_hot import spans
 from streamgda.kernels.arrays import Floats, Indices, Mask
 from streamgda.model.settings import Settings
@@ -23,6 +24,7 @@ class Estimates:
     divisors: Floats  # (K,) of each class's own scatter
     pooled_divisor: float
     indicators: list[slice]  # the features of each one-hot column
+    basis: Basis | None  # whose penalty the pooled covariance then includes
 
     @classmethod
     def of(cls, totals: Totals, settings: Settings) -> "Estimates":
@@ -39,7 +41,8 @@ class Estimates:
                 f"{counts.min():.3g} rows. Use unbiased=False."
             )
         indicators = spans(totals.one_hot, totals.numeric)
-        return cls(totals.moments, slots, counts, divisors, pooled_divisor, indicators)
+        basis = totals.feature_map.basis
+        return cls(totals.moments, slots, counts, divisors, pooled_divisor, indicators, basis)
 
     @property
     def correction(self) -> float:
@@ -61,7 +64,12 @@ class Estimates:
 
     @cached_property
     def pooled_covariance(self) -> Floats:
-        return self.moments.pooled_covariance(self.slots) * self.correction
+        covariance = self.moments.pooled_covariance(self.slots) * self.correction
+        if self.basis:
+            covariance += (
+                self.basis.penalty / self.pooled_divisor * self.basis.functions.roughness()
+            )
+        return covariance
 
     @property
     def varying_features(self) -> int:

@@ -18,7 +18,7 @@ class Spectrum(NamedTuple):
     null_vectors: Floats
 
 
-def _invert_lower(lower: Floats) -> Floats:
+def invert_lower(lower: Floats) -> Floats:
     """By halves, so that the work is matrix products."""
     size = lower.shape[-1]
     if size == 1:
@@ -27,8 +27,8 @@ def _invert_lower(lower: Floats) -> Floats:
         return np.tril(np.linalg.inv(lower.swapaxes(-1, -2)).swapaxes(-1, -2))
     half = size // 2
     inverse = np.zeros_like(lower)
-    first = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    second = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
+    first = inverse[..., :half, :half] = invert_lower(lower[..., :half, :half])
+    second = inverse[..., half:, half:] = invert_lower(lower[..., half:, half:])
     inverse[..., half:, :half] = -second @ (lower[..., half:, :half] @ first)
     return inverse
 
@@ -39,7 +39,7 @@ def factor_if_regular(covariances: Floats, noise: Floats) -> tuple[Floats, Mask]
     scale = np.sqrt(np.where(variances > 0, variances, 1.0))
     correlations = covariances / scale[:, :, None] / scale[:, None, :]
     try:
-        factors = _invert_lower(np.asarray(np.linalg.cholesky(correlations), np.float64))
+        factors = invert_lower(np.asarray(np.linalg.cholesky(correlations), np.float64))
     except np.linalg.LinAlgError:
         if len(covariances) == 1:
             return np.zeros_like(covariances), np.zeros(1, bool)

@@ -15,7 +15,7 @@ from streamgda.features.reader import FeatureReader
 from streamgda.kernels.arrays import Array, Floats
 from streamgda.kernels.block import Block
 from streamgda.kernels.form import Form
-from streamgda.kernels.score import BEST, LOG_DENSITY, score
+from streamgda.kernels.score import BEST, LOG_DENSITY, LOG_PROBA, score
 from streamgda.kernels.tiles import TYPES
 from streamgda.model.classifier import Classifier, Features
 from streamgda.threads import ordered_map, thread_count
@@ -82,7 +82,10 @@ def _score_small(classifier: Classifier, X: Matrix, form: Form, output: int) -> 
     if not (is_small and width == form.width and classifier.feature_map.passes_arrays_through):
         return None
     out = np.empty((rows, form.classes))
-    return out if score(form, Block.of_matrix(X), output, out) == rows else None
+    calibrator = classifier.calibrator_for(output)
+    if score(form, Block.of_matrix(X), LOG_PROBA if calibrator else output, out) < rows:
+        return None
+    return calibrator.fill(out, output, np.empty_like(out), best=None) if calibrator else out
 
 
 def scores(classifier: Classifier, X: Matrix, output: int, out: Array | None) -> Floats:
@@ -98,7 +101,7 @@ def scores(classifier: Classifier, X: Matrix, output: int, out: Array | None) ->
         classifier.scores(features, output, out=target[:, None] if is_vector else target)
 
     like = np.empty(0 if is_vector else (0, form.classes))
-    return _map_rows(classifier, X, fill, cost=form.cost, like=like, out=out)
+    return _map_rows(classifier, X, fill, cost=classifier.cost_of(output), like=like, out=out)
 
 
 def predictions(classifier: Classifier, X: Matrix, out: Array | None) -> Array:
@@ -110,4 +113,4 @@ def predictions(classifier: Classifier, X: Matrix, out: Array | None) -> Array:
         best, _ = classifier.decide(features)
         labels.take(best, out=target, mode="clip")
 
-    return _map_rows(classifier, X, fill, cost=classifier.form_for(BEST).cost, like=labels, out=out)
+    return _map_rows(classifier, X, fill, cost=classifier.cost_of(BEST), like=labels, out=out)

@@ -31,8 +31,11 @@ def _require_plain(solution: Solution) -> None:
     amounts = solution.family.amounts
     totals = solution.totals
     found = solution.singularities
+    decision = solution.classifier.decision
     is_between = not np.isin(amounts.pooling, (0, 1)).all() or amounts.shrinkage.any()
     obstacles = {
+        'kind="fda"': totals.feature_map.basis,
+        "a calibration, which Model(model.stats, ...) lacks": decision.calibration,
         "the remedies for few rows, which shrinkage=0 turns off": amounts.is_for_few_rows,
         "pooling or shrinkage": is_between,
         "n_components": solution.classifier.gaussians.n_components,

@@ -36,7 +36,8 @@ class Model:
 
     Args:
         stats: The statistics to solve. Later changes to them don't reach the model.
-        kind: "lda" (pooling 1, shrinkage 0), "qda" (0, 0) or "nb" (0, 1).
+        kind: "lda" (pooling 1, shrinkage 0), "qda" (0, 0) or "nb" (0, 1). Or "fda", for the
+            statistics of such a model.
         priors: "uniform", a mapping, or a sequence in class order. By default, the class shares.
         pooling: From 0 to 1, in place of the kind's.
         shrinkage: From 0 to 1, or "auto". By default it fades in where the rows are few for the
@@ -86,7 +87,7 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"<Model: {summary.title(self.pooling, self.shrinkage)}, {len(self.classes)} classes, "
+            f"<Model: {summary.title(self._solution)}, {len(self.classes)} classes, "
             f"{len(self._classifier.feature_map.names)} features, "
             f"{self._solution.family.estimates.counts.sum():,.10g} rows>"
         )
@@ -120,7 +121,7 @@ class Model:
 
     @property
     def features(self) -> Array:
-        """(d,) names of the numeric features, then of any indicators, as `column=level`."""
+        """(d,) names of the numbers, then of indicators as `column=level`; or of a basis."""
         return np.array(self._classifier.features, object)
 
     @property
@@ -135,6 +136,11 @@ class Model:
         return None if costs is None else _read_only(costs.to_matrix())
 
     @property
+    def calibrated(self) -> bool:
+        """Whether a calibration stands between the Gaussians and every probability and decision."""
+        return self._classifier.decision.calibration is not None
+
+    @property
     def means(self) -> Floats:
         """(K, d)."""
         return self._classifier.gaussians.means
@@ -146,7 +152,7 @@ class Model:
 
     @property
     def coef(self) -> Floats:
-        """(K, d) Σ⁻¹·μ_k. The posteriors are softmax(X @ coef.T + intercept)."""
+        """(K, d) Σ⁻¹·μ_k. Uncalibrated, the posteriors are softmax(X @ coef.T + intercept)."""
         self._classifier.gaussians.require_shared("coef")
         return _read_only(self._classifier.linear_scores.coef)
 
@@ -162,7 +168,7 @@ class Model:
         return self._classifier.scalings
 
     def boundary(self, a: Label, b: Label) -> tuple[Floats, float]:
-        """(w, bias), with P(a | x, a or b) = sigmoid(w·x + bias).
+        """(w, bias), with P(a | x, a or b) = sigmoid(w·x + bias) before any calibration.
 
         Args:
             a: The class on the positive side.
@@ -172,6 +178,7 @@ class Model:
         decision = self._classifier.decision
         first, second = (class_index(label, decision.classes, "boundary") for label in (a, b))
         gaussians.require_shared("boundary")
+        self._classifier.feature_map.refuse_basis("A straight boundary", 'Fit kind="lda" for it')
         return linear.boundary(gaussians, decision, first, second)
 
     def describe(self) -> dict[str, Json]:
@@ -249,6 +256,7 @@ class Model:
             seed: Anything that `numpy.random.default_rng` takes.
         """
         require_count("n", n, least=0)
+        self._classifier.feature_map.refuse_basis("Drawing rows", 'Fit kind="lda" or "qda" for it')
         return sampling.sample(self._classifier, n, np.random.default_rng(seed))
 
     # Files.

@@ -29,6 +29,11 @@ def span(amounts: float | Floats) -> str:
 def _columns(solution: Solution, features: Mask) -> list[str]:
     """The inputs that some features come from."""
     classifier = solution.classifier
+    if basis := classifier.feature_map.basis:
+        functions = basis.functions
+        inputs = functions.columns(classifier.feature_map.columns_of_numbers)
+        of_ramps = (inputs[functions.curves[ramp.curve].column] for ramp in functions.ramps)
+        return list(dict.fromkeys(compress(of_ramps, features)))
     owners = [levels.column for levels in classifier.one_hot for _ in range(len(levels))]
     return list(dict.fromkeys(compress([*classifier.feature_map.features, *owners], features)))
 

@@ -12,7 +12,8 @@ from streamgda.errors import InputError, require_choice, require_count
 from streamgda.model.costs import Costs
 from streamgda.stats.em.completion import Structure
 
-CORNERS = {"lda": (1.0, 0.0), "qda": (0.0, 0.0), "nb": (0.0, 1.0)}  # pooling, shrinkage
+# Each kind's pooling and shrinkage.
+CORNERS = {"lda": (1.0, 0.0), "qda": (0.0, 0.0), "nb": (0.0, 1.0), "fda": (1.0, 0.0)}
 
 PriorsLike: TypeAlias = str | Mapping[Label, float] | Sequence[float] | ArrayLike
 CostsLike: TypeAlias = Mapping[Label, Mapping[Label, float]] | ArrayLike | Costs
@@ -40,6 +41,8 @@ class Settings:
     def __post_init__(self) -> None:
         require_choice("kind", self.kind, CORNERS)
         require_choice("shrink_to", self.shrink_to, ("diagonal", "identity"))
+        if self.is_flexible:
+            self._refuse_all_but("priors", "costs")
         if isinstance(self.priors, str):
             require_choice("Priors given as text", self.priors, ("uniform",))
         if not isinstance(self.unbiased, bool):
@@ -54,9 +57,22 @@ class Settings:
                 raise InputError('n_components needs a shared covariance: use kind="lda".')
             self._normalise("n_components", int(self.n_components))
 
+    def _refuse_all_but(self, *allowed: str) -> None:
+        for option in fields(self):
+            is_free = option.name in ("kind", *allowed)
+            if not is_free and getattr(self, option.name) != option.default:
+                raise InputError(
+                    f'{option.name} doesn\'t apply to kind="{self.kind}", which chooses its own '
+                    "penalty. Leave it out."
+                )
+
     def _normalise(self, name: str, value: object) -> None:
         """NumPy's numbers become Python's, which a file can hold."""
         object.__setattr__(self, name, value)
+
+    @property
+    def is_flexible(self) -> bool:
+        return self.kind == "fda"
 
     @property
     def pooling_used(self) -> float:
@@ -76,7 +92,7 @@ class Settings:
 
     @property
     def scatters(self) -> list[str]:
-        return self.structure.scatters
+        return ["pooled"] if self.is_flexible else self.structure.scatters
 
 
 SETTING_NAMES = tuple(field.name for field in fields(Settings))

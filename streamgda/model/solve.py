@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from streamgda.calibration.calibration import Calibration
 from streamgda.errors import InputError
 from streamgda.kernels.arrays import Floats
-from streamgda.model import few_rows, singular
+from streamgda.model import few_rows, flexible, singular
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import Decision
 from streamgda.model.estimates import Estimates
@@ -38,12 +39,18 @@ class Solution:
         priors = asked.priors if isinstance(asked.priors, str | None) else decision.priors.tolist()
         return replace(asked, priors=priors, costs=decision.costs)
 
+    def calibrated(self, calibration: Calibration | None) -> "Solution":
+        """With this calibration or with none, whatever it had."""
+        return replace(self, classifier=self.classifier.calibrated(calibration))
+
     @cached_property
     def covariances(self) -> Floats:
         """(K, d, d), after pooling, shrinkage and the rules for singular covariances."""
         matrices = self.family.matrices()
         found = self.singularities
-        was_repaired = (found.filled > 0) | found.separating.any()
+        was_repaired = (found.filled > 0) | (
+            found.separating.any() and not self.settings.is_flexible
+        )
         for group in np.flatnonzero(was_repaired).tolist():
             root = self.classifier.gaussians.covariance.root(group)
             matrices[group] = root @ root.T - self.family.slack
@@ -59,10 +66,23 @@ def completed_for(totals: Totals, structure: Structure) -> Completed:
     return completed(totals, structure)
 
 
+def check_kind(totals: Totals, settings: Settings) -> None:
+    if not settings.is_flexible:
+        totals.feature_map.refuse_basis(f'kind="{settings.kind}"', 'Pass kind="fda"')
+    elif totals.classes and not totals.feature_map.basis:
+        raise InputError(
+            'kind="fda" needs statistics of a basis, which is learnt from the rows. Use '
+            'fit(source, label, kind="fda").'
+        )
+
+
 def solve(totals: Totals, settings: Settings, filled: Completed | None = None) -> Solution:
     """`totals` must not change afterwards."""
+    check_kind(totals, settings)
     filled = filled or completed_for(totals, settings.structure)
     plain = Family.of(Estimates.of(filled.totals, settings), settings)
+    if basis := totals.feature_map.basis:
+        return solve_family(totals, filled, plain).calibrated(basis.calibration)
     return solve_family(totals, filled, plain.with_amounts(few_rows.choose_amounts(plain)))
 
 
@@ -73,7 +93,11 @@ def solve_family(totals: Totals, filled: Completed, family: Family) -> Solution:
     tables = filled.totals.categories
     decision = Decision.of(settings, classes, family.estimates.counts)
     centre, offsets = filled.totals.moments.centred_means(slots)
-    factored = singular.factorise(family, centre, offsets, filled.totals.features)
+    if settings.is_flexible:
+        factored = flexible.factorise(family.estimates, offsets)
+        tables = ()  # The basis has indicators of its own.
+    else:
+        factored = singular.factorise(family, centre, offsets, filled.totals.features)
     gaussians = Gaussians(
         centre=centre,
         offsets=factored.offsets,
@@ -85,7 +109,8 @@ def solve_family(totals: Totals, filled: Completed, family: Family) -> Solution:
     )
     if settings.n_components is not None:
         gaussians = _reduced(gaussians, decision.priors, settings.n_components)
-    classifier = Classifier(totals.feature_map, gaussians, decision)
+    make = flexible.FlexibleClassifier if settings.is_flexible else Classifier
+    classifier = make(totals.feature_map, gaussians, decision)
     return Solution(classifier, totals, filled, family, factored.singularities)
 
 

@@ -8,7 +8,7 @@ from streamgda.model.costs import SparseCosts
 from streamgda.model.estimates import Estimates
 from streamgda.model.family import Amounts, Family
 from streamgda.model.settings import SETTING_NAMES, Settings
-from streamgda.model.solve import Solution, completed_for, solve, solve_family
+from streamgda.model.solve import Solution, check_kind, completed_for, solve, solve_family
 from streamgda.stats import stored
 from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.handing_on import to_hand_on
@@ -43,6 +43,7 @@ def write(path: PathLike, solution: Solution, *, overwrite: bool, keep_paths: bo
         model=model,
         amounts=amounts,
         completed=solution.completed,
+        calibration=solution.classifier.decision.calibration,
     )
 
 
@@ -67,17 +68,20 @@ def _amounts(found: StoredAmounts, family: Family) -> Amounts:
 
 def default_kind(totals: Totals) -> str:
     """For statistics that name no model."""
+    if totals.feature_map.basis:
+        return "fda"
     if totals.scatter == "diagonal":
         return "nb"
     return "qda" if isinstance(totals.gaps, Spent) and not totals.gaps.filling.is_shared else "lda"
 
 
 def read(path: PathLike) -> Solution:
-    totals, header, filled = stored.read(path)
+    totals, header, filled, calibration = stored.read(path)
     if header.model is None:
         return solve(totals, Settings(default_kind(totals)))
     with checking(Location.of(path)):
         settings = settings_of(header.model, len(totals.classes))
+        check_kind(totals, settings)
         filled = filled or completed_for(totals, settings.structure)
         filled.totals.require("this model", *settings.scatters)
         plain = Family.of(Estimates.of(filled.totals, settings), settings)
@@ -85,4 +89,4 @@ def read(path: PathLike) -> Solution:
             amounts = _amounts(header.amounts, plain)
         else:
             amounts = few_rows.by_threshold(plain)
-    return solve_family(totals, filled, plain.with_amounts(amounts))
+    return solve_family(totals, filled, plain.with_amounts(amounts)).calibrated(calibration)

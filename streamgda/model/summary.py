@@ -9,6 +9,7 @@ import numpy as np
 from streamgda import text
 from streamgda.data.labels import to_json
 from streamgda.errors import listing
+from streamgda.features.basis import Basis
 from streamgda.kernels.arrays import Floats
 from streamgda.model.notes import notes, span
 from streamgda.model.settings import CORNERS
@@ -25,8 +26,18 @@ def one_or_each(amounts: Floats) -> float | Floats:
     return amounts.copy() if np.ptp(amounts) else float(amounts[0])
 
 
-def title(pooling: float | Floats, shrinkage: float | Floats) -> str:
-    """Named for what the model is, whichever corner it started from."""
+def title(solution: Solution) -> str:
+    name = _name(solution)
+    is_remarkable = solution.classifier.decision.calibration and not solution.settings.is_flexible
+    return f"calibrated {name}" if is_remarkable else name
+
+
+def _name(solution: Solution) -> str:
+    """For what the model is, whichever corner it started from."""
+    if basis := solution.totals.feature_map.basis:
+        return "FDA" if len(basis.functions.landmarks) else "additive FDA"
+    pooling = solution.family.amounts.pooling
+    shrinkage = solution.family.amounts.shrinkage
     kind = "nb" if np.min(shrinkage) == 1 else "qda"
     if np.min(pooling) == 1:
         kind = "lda"
@@ -56,12 +67,22 @@ def _iterations(filling: Filling) -> dict[str, Json]:
     }
 
 
+def _basis(basis: Basis) -> dict[str, Json]:
+    return {
+        "ramps": len(basis.functions.ramps),
+        "landmarks": len(basis.functions.landmarks),
+        "penalty": basis.penalty,
+        "influence": dict(basis.ranked_columns),
+    }
+
+
 def describe(solution: Solution) -> dict[str, Json]:
     totals = solution.totals
     ledger = totals.ledger
     family = solution.family
     decision = solution.classifier.decision
     filling = solution.completed.filling
+    basis = totals.feature_map.basis
     return {
         "kind": family.settings.kind,
         "pooling": np.asarray(one_or_each(family.amounts.pooling)).tolist(),
@@ -71,6 +92,8 @@ def describe(solution: Solution) -> dict[str, Json]:
         "unbiased": family.settings.unbiased,
         "n_components": family.settings.n_components,
         "costs": decision.costs.to_json() if decision.costs else None,
+        "basis": _basis(basis) if basis else None,
+        "calibration": {"rows": decision.calibration.rows} if decision.calibration else None,
         "scatter": totals.scatter,
         "label": ledger.label,
         "files": len(ledger.files),
@@ -85,7 +108,7 @@ def describe(solution: Solution) -> dict[str, Json]:
         "classes": [to_json(label) for label in decision.labels],
         "counts": list(map(text.count, family.estimates.counts.tolist())),
         "priors": decision.priors.tolist(),
-        "features": list(totals.feature_map.features),
+        "features": list(totals.feature_map.titles),
         "categorical": list(totals.feature_map.categorical),
         "left_out": dict(ledger.left_out),
         "notes": list(notes(solution)),
@@ -132,7 +155,7 @@ def left_out_lines(ledger: Ledger) -> Iterator[str]:
 
 def heading(solution: Solution) -> str:
     ledger = solution.totals.ledger
-    name = title(solution.family.amounts.pooling, solution.family.amounts.shrinkage)
+    name = title(solution)
     label = f" for {ledger.label!r}" if ledger.label else ""
     files = f" in {len(ledger.files):,} file(s)" if ledger.files else ""
     return f"{name[0].upper()}{name[1:]}{label}, fitted on {solution.totals.rows:,} rows{files}"
@@ -164,17 +187,32 @@ def _gap_lines(filling: Filling | None) -> Iterator[str]:
         yield f"Incomplete rows count, by EM, in {filling.iterations:,} iterations{passes}."
 
 
+def _basis_lines(basis: Basis) -> Iterator[str]:
+    functions = basis.functions
+    yield (
+        f"Basis: {len(functions.ramps):,} ramps and {len(functions.landmarks):,} landmarks, with "
+        f"a penalty of {basis.penalty:.3g}"
+    )
+    first = [f"{column} {share:.0%}" for column, share in basis.ranked_columns[:8] if share >= 0.01]
+    if first:
+        yield f"Columns that matter most: {text.printable(', '.join(first))}"
+
+
 def _details(solution: Solution) -> Iterator[str]:
     feature_map = solution.totals.feature_map
-    if feature_map.features:
-        yield f"Features ({len(feature_map.features):,}): {_abridged(feature_map.features)}"
+    if numbers := feature_map.titles:
+        yield f"Features ({len(numbers):,}): {_abridged(numbers)}"
     if counted := feature_map.categorical:
         yield f"Categorical ({len(counted):,}): {_abridged(counted)}"
+    if feature_map.basis:
+        yield from _basis_lines(feature_map.basis)
     yield from _gap_lines(solution.completed.filling)
     yield from left_out_lines(solution.totals.ledger)
     yield from notes(solution)
     if n_components := solution.classifier.gaussians.n_components:
         yield f"It classifies in the first {n_components} of Fisher's coordinates."
+    if calibration := solution.classifier.decision.calibration:
+        yield f"Probabilities are calibrated on {calibration.rows:,} held-out rows."
     if solution.classifier.decision.costs:
         yield "Predictions minimise the expected cost."
 

@@ -8,10 +8,12 @@ from matplotlib.patches import Ellipse
 from numpy.typing import NDArray
 
 from streamgda.kernels.arrays import Floats
+from streamgda.kernels.score import LOG_PROBA
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import Decision
 from streamgda.model.gaussians import Gaussians
 from streamgda.model.model import Model, solution_of
+from streamgda.model.readout import Readout
 from streamgda.model.solve import with_shared_covariance
 from streamgda.report.style import PLAIN, class_colours, open_frame, shortened
 
@@ -44,6 +46,10 @@ class _View(NamedTuple):
         distances = np.sum(offsets @ np.linalg.inv(self.covariances[k]) * offsets, axis=-1)
         return -(distances + np.linalg.slogdet(covariance)[1]) / 2
 
+    def log_densities(self, points: Floats) -> Floats:
+        """(points, K)."""
+        return np.array([self.log_density(k, points) for k in range(len(self.means))]).T
+
     def bounds(self) -> Floats:
         """(2, coordinates)."""
         deviations = 1.2 if len(self.means) > _MOST_NAMES else 3
@@ -53,12 +59,28 @@ class _View(NamedTuple):
         return np.array([(self.means - reach).min(axis=0), (self.means + reach).max(axis=0)])
 
 
-def _decisions(decision: Decision, view: _View, points: Floats) -> NDArray[np.intp]:
+def _evidence(view: _View, decision: Decision, points: Floats, *, is_flexible: bool) -> Floats:
+    """What a calibration would read, of these coordinates alone."""
+    if is_flexible:
+        origin = decision.shares @ view.means
+        means = view.means - origin
+        return Readout(decision.shares, means @ means.T).evidence((points - origin) @ means.T)
+    joint = view.log_densities(points) + np.log(decision.shares)
+    return joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+
+
+def _decisions(classifier: Classifier, view: _View, points: Floats) -> NDArray[np.intp]:
     """The class predicted at each point, by someone who sees only these coordinates."""
+    decision = classifier.decision
+    is_flexible = classifier.feature_map.basis is not None
 
     def decide(line: Floats) -> NDArray[np.intp]:
-        joint = np.array([view.log_density(k, line) for k in range(len(view.means))]).T
-        joint += decision.log_priors
+        if decision.calibrator:
+            evidence = _evidence(view, decision, line, is_flexible=is_flexible)
+            joint = np.empty((len(line), len(view.means)))
+            decision.calibrator.fill(evidence, LOG_PROBA, joint, best=None)
+        else:
+            joint = view.log_densities(line) + decision.log_priors
         if decision.costs is None:
             return joint.argmax(axis=1)
         odds = np.exp(joint - joint.max(axis=1, keepdims=True))
@@ -138,7 +160,8 @@ def plot_classes(model: Model, ax: Axes) -> Axes:
         return ax
     low, high = view.bounds()
     lines = np.linspace(low, high, _RESOLUTION).T
-    regions = np.atleast_2d(_decisions(decision, view, np.stack(np.meshgrid(*lines), axis=-1)))
+    grid = np.stack(np.meshgrid(*lines), axis=-1)
+    regions = np.atleast_2d(_decisions(solution.classifier, view, grid))
     if dimensions == 1:
         places = _draw_curves(view, ax, decision.priors, lines[0], colours)
         extent = (low[0], high[0], 0, 1.15 * places[:, 1].max())

@@ -12,6 +12,7 @@ from streamgda.jobs.evaluation import Evaluation
 from streamgda.kernels.arrays import Floats, ratio
 from streamgda.model.model import Model, solution_of
 from streamgda.report.style import INK, PLAIN, open_frame, shortened
+from streamgda.stats.totals import Totals
 
 _MOST_TICKS = 25
 _MOST_NUMBERS = 12
@@ -23,15 +24,7 @@ def _association(counts: Floats) -> float:
     return float((ratio(counts**2, expected).sum() - 1) / max(min(counts.shape) - 1, 1))
 
 
-def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
-    """The features with the largest share of their variance between the classes.
-
-    Args:
-        model: Whose features to rank.
-        ax: Where to draw. It is returned.
-        most: How many to show.
-    """
-    totals = solution_of(model).completed.totals
+def _shares_between_classes(totals: Totals) -> dict[str, float]:
     shares = totals.weights / totals.weights.sum()
     _, means = totals.moments.centred_means(totals.order)
     between = shares @ np.square(means - shares @ means)
@@ -39,13 +32,33 @@ def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
     strengths = [*ratio(between, between + within)[: totals.numeric]]
     strengths += [max(_association(table.seen_counts), 0) for table in totals.categories]
     names = [*totals.feature_map.features, *totals.feature_map.categorical]
+    return dict(zip(names, strengths, strict=True))
+
+
+def plot_features(model: Model, ax: Axes, most: int = 15) -> Axes:
+    """The features with most of their variance between the classes; for "fda", by influence.
+
+    Args:
+        model: Whose features to rank.
+        ax: Where to draw. It is returned.
+        most: How many to show.
+    """
+    totals = solution_of(model).completed.totals
+    if basis := totals.feature_map.basis:
+        by_name = basis.influence
+        measure = "share of the model's variance that involves it"
+    else:
+        by_name = _shares_between_classes(totals)
+        measure = "share of its variance between classes"
+    names = list(by_name)
+    strengths = list(by_name.values())
     best = np.argsort(np.negative(strengths), kind="stable")[:most]
 
     bars = ax.barh(range(len(best)), np.take(strengths, best), height=0.7, color=INK)
     ax.bar_label(bars, fmt="%.2g", padding=3, size=8)
     ax.set_yticks(range(len(best)), [shortened(names[j]) for j in best], **PLAIN)
     shown = f" (the top {len(best)} of {len(names):,})" if len(best) < len(names) else ""
-    ax.set(xlabel=f"share of its variance between classes{shown}", ylim=(len(best) - 0.4, -0.6))
+    ax.set(xlabel=measure + shown, ylim=(len(best) - 0.4, -0.6))
     ax.set_xlim(0, 1.12 * (max(strengths) or 1))
     open_frame(ax)
     return ax

@@ -14,9 +14,11 @@ from matplotlib.figure import Figure
 
 from streamgda.jobs.evaluation import Evaluation, headline
 from streamgda.model import summary
-from streamgda.model.model import Model, solution_of
+from streamgda.model.effects import is_additive
+from streamgda.model.model import Model, classifier_of, solution_of
 from streamgda.model.notes import notes
 from streamgda.report.classes import plot_classes
+from streamgda.report.curves import plot_curve, ranked_inputs
 from streamgda.report.figures import plot_calibration, plot_confusion, plot_features
 from streamgda.storage.outputs import OutputKind, opens_with
 
@@ -31,9 +33,13 @@ h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin-top: 2rem }
 figure { margin: 0; flex: 1 1 22rem } figcaption { color: #555; font-size: .9rem }
 img { width: 100% } pre { overflow-x: auto; background: #f6f6f6; padding: 1rem; font-size: .85rem }
 .pair { display: flex; flex-wrap: wrap; gap: 1rem; align-items: start }
+.many { display: grid; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr)); gap: 1rem }
 </style>"""
 
-PAGE = OutputKind("a report", (".html", ".htm"), opens_with(re.escape(_HEAD.encode())))
+_MOST_CURVES = 100
+
+_OPENING = _HEAD[: _HEAD.index("figure {")]  # which every release's reports share
+PAGE = OutputKind("a report", (".html", ".htm"), opens_with(re.escape(_OPENING.encode())))
 
 
 def _figure(draw: Callable[[Axes], object], size: tuple[float, float], caption: str) -> str:
@@ -58,6 +64,32 @@ def _details(title: str, text: str) -> str:
     return f"<details><summary>{title}</summary><pre>{escape(text)}</pre></details>"
 
 
+def _features(model: Model) -> str:
+    feature_map = classifier_of(model).feature_map
+    if feature_map.basis:
+        bars = len(feature_map.basis.influence)
+        caption = "How much the model’s output changes when a column is shuffled, from 0 to 1."
+    else:
+        bars = len(feature_map.inputs)
+        caption = "How well each feature tells the classes apart on its own, from 0 to 1."
+    return _figure(partial(plot_features, model), (9, 0.9 + 0.25 * min(bars, 15)), caption)
+
+
+def _curves(model: Model) -> list[str]:
+    if not is_additive(classifier_of(model)):
+        return []
+    names = ranked_inputs(model)
+    shown = names[:_MOST_CURVES]
+    cut = f" Of {len(names):,}, the first {len(shown)} are shown." if shown != names else ""
+    return [
+        "<h2>Each column’s curve</h2><p>A class’s score is the sum of these, and calibration turns "
+        "the scores into probabilities. A curve stays level beyond its ends, and a dotted line is "
+        f'what a missing value adds.{cut}</p><div class="many">',
+        *(_figure(partial(plot_curve, model, name), (4, 3), escape(name)) for name in shown),
+        "</div>",
+    ]
+
+
 def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
     """The classes, the features that matter, what was left out, and any evaluation.
 
@@ -67,7 +99,6 @@ def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
     """
     solution = solution_of(model)
     heading = escape(summary.heading(solution))
-    bars = min(len(solution.totals.feature_map.inputs), 15)
     left_out = [*summary.left_out_lines(solution.totals.ledger), *notes(solution)]
     parts = [
         _HEAD,
@@ -79,11 +110,8 @@ def to_html(model: Model, evaluation: Evaluation | None = None) -> str:
             "Ellipses hold half and nine tenths of a class; among many classes, a few show half.",
         ),
         "<h2>The features that matter</h2>",
-        _figure(
-            partial(plot_features, model),
-            (9, 0.9 + 0.25 * bars),
-            "How well each feature tells the classes apart on its own, from 0 to 1.",
-        ),
+        _features(model),
+        *_curves(model),
         "<h2>What was left out</h2>",
         _items(left_out or ["Nothing."]),
         _details("The whole summary", model.summary()),

@@ -64,7 +64,6 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
     _kind: ClassVar[str]
     _learnt: Learnt
     priors: PriorsLike | None
-    unbiased: bool
     missing: str
 
     def __sklearn_tags__(self) -> Tags:
@@ -85,7 +84,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
             pooling=getattr(self, "pooling", None),
             shrinkage=shrinkage,
             shrink_to=getattr(self, "shrink_to", None) or target,
-            unbiased=self.unbiased,
+            unbiased=getattr(self, "unbiased", False),
         )
 
     def _is_array_as_fitted(self, X: Matrix) -> bool:
@@ -93,7 +92,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
             return False
         return X.dtype in TYPES and X.size > 0 and X.shape[1:] == (self.n_features_in_,)
 
-    def _is_frame_of_named_numbers(self, X: Matrix, reset: bool) -> bool:
+    def _is_frame_to_read_by_name(self, X: Matrix, reset: bool) -> bool:
         if not is_frame(X) or not all(X.shape):
             return False
         if reset:
@@ -108,7 +107,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         """Arrays and numeric frames pass without a copy. The kernels find NaN and infinity."""
         if not reset and self._is_array_as_fitted(X):
             return X  # scikit-learn's checks would take ten times as long as a row does.
-        if self._is_frame_of_named_numbers(X, reset):
+        if self._is_frame_to_read_by_name(X, reset):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         if isinstance(X, np.ma.MaskedArray):
             X = np.where(X.mask, np.nan, X.data)
@@ -136,6 +135,23 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
                 )
         return y
 
+    def _first_stats(
+        self,
+        X: Matrix,
+        y: StoredColumn,
+        weights: Vector | None,
+        settings: Settings,
+        *,
+        is_whole: bool,
+    ) -> Stats:
+        stats = _stats_of_all_columns(X, settings.scatters[0])
+        try:
+            return stats.update(X, y, weights, missing=self.missing)
+        except TooScatteredError:
+            if not is_whole:
+                raise
+        return _by_passes(X, y, weights, settings)
+
     def _learn(
         self, X: Matrix, y: Vector, weights: Weights, classes: Vector | None, *, is_whole: bool
     ) -> Self:
@@ -152,15 +168,12 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError("classes lacks some that were learnt already. Give them all.")
         X = self._checked_X(X, reset)
         y = self._checked_y(y, declared)
-        stats = _stats_of_all_columns(X, settings.scatters[0]) if reset else self._learnt.stats
         if isinstance(weights, Real):
             weights = np.full(len(y), weights)
-        try:
-            stats.update(X, y, weights, missing=self.missing)
-        except TooScatteredError:
-            if not is_whole:
-                raise
-            stats = _by_passes(X, y, weights, settings)
+        if reset:
+            stats = self._first_stats(X, y, weights, settings, is_whole=is_whole)
+        else:
+            stats = self._learnt.stats.update(X, y, weights, missing=self.missing)
         if reset and not stats.rows:
             raise InputError("No row counts: every weight is zero, or every label is missing.")
         if reset:

@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from streamgda import limits
 from streamgda.data.types import Label
+from streamgda.features.basis import Functions
 from streamgda.kernels.arrays import Indices
+from streamgda.kernels.block import Block
 from streamgda.stats.categories import Categories, one_hot_of, within_limit
 from streamgda.stats.gaps.loose import RowsInPlace
 from streamgda.stats.ledger import Ledger
-from streamgda.stats.moments import Shape
+from streamgda.stats.moments import Moments, Shape
 from streamgda.stats.rows import Rows
 from streamgda.stats.totals import Totals
 
@@ -76,9 +78,22 @@ def _add_with_gaps(totals: Totals, rows: RowsInPlace) -> None:
         totals.moments.merge(complete, np.arange(room))
 
 
+def _add_expanded(
+    moments: Moments, functions: Functions, rows: Rows, slots: Indices, threads: int
+) -> None:
+    for part, tile in functions.tiles(rows.features(functions.levels)):
+        weights = None if rows.weights is None else rows.weights[part]
+        moments.add(Block.of_matrix(tile), rows.labels.codes[part], slots, weights, threads)
+
+
 def _add_counted(totals: Totals, rows: Rows, threads: int, *, expects_gaps: bool) -> None:
     labels = rows.labels
     grown, slots = _grown(totals, labels.keys, labels.type, rows.categories())
+    if basis := totals.feature_map.basis:
+        rows.refuse_unwanted_gaps()
+        _add_expanded(grown.moments, basis.functions, rows, slots, threads)
+        totals.become(grown)
+        return
     features = rows.features(grown.one_hot) if totals.categories else rows.block
     if expects_gaps:
         totals.become(grown)

@@ -57,4 +57,6 @@ class Gather(Reduction[Totals]):
             least = least._replace(batch=max(least.batch, _ROWS_WORTH_MATCHING))
         largest_batch = 16 * BATCH_VALUES // max(self.shape.width, 1) + 1
         batch = max(sizes.batch, min(least.batch, largest_batch))
+        if self.reader.feature_map.basis:  # Its rows cost far more than their inputs suggest.
+            batch = min(batch, _ROWS_WORTH_MATCHING)
         return Sizes(batch=batch, split=max(sizes.split, least.split))

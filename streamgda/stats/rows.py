@@ -71,16 +71,17 @@ class Rows:
         self.labels = self.labels.only(grades == SOUND)
 
     @cached_property
-    def _levels(self) -> dict[str, Encoded]:
+    def levels(self) -> dict[str, Encoded]:
+        """The categorical columns."""
         return self.reader.levels(self.batch)
 
     def categories(self) -> Iterator[Categories]:
-        for name, values in self._levels.items():
+        for name, values in self.levels.items():
             yield Categories.count(name, values, self.labels, self.weights)
 
     def features(self, one_hot: Sequence[Levels]) -> Block:
         """The numbers, and then some columns' indicators."""
-        return with_indicators(self.block, one_hot, level_numbers(one_hot, self._levels))
+        return with_indicators(self.block, one_hot, level_numbers(one_hot, self.levels))
 
     def in_place(self, features: Block, slots: Indices) -> RowsInPlace:
         """With their classes as these slots."""
@@ -92,6 +93,11 @@ class Rows:
     def surely_have_gaps(self) -> bool:
         """As far as Arrow's marks tell, which takes no look at the values."""
         return self.block.has_nulls and bool(self.labels.codes.min() >= 0)
+
+    def refuse_unwanted_gaps(self) -> None:
+        """For a basis, which gives every row finite features."""
+        if not self.allows_gaps and (fault := self._first_graded(MISSING)):
+            raise fault
 
     def fault(self) -> InputError:
         """The error, once adding these rows has failed."""

@@ -8,10 +8,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from streamgda.calibration.calibration import Calibration
 from streamgda.data.columns import ARRAY, ColumnKey
+from streamgda.features.clocks import HANDS
 from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.kernels.arrays import Array
-from streamgda.stats import stored_gaps, stored_labels, stored_ledger, stored_moments
+from streamgda.stats import (
+    stored_basis,
+    stored_calibration,
+    stored_gaps,
+    stored_labels,
+    stored_ledger,
+    stored_moments,
+)
 from streamgda.stats.categories import Categories, one_hot_of
 from streamgda.stats.em.completion import Completed
 from streamgda.stats.gaps.spent import Spent
@@ -38,6 +47,7 @@ class Contents(NamedTuple):
     totals: Totals
     header: Header  # for what it says of a model
     completed: Completed | None  # a model's, if its totals still have their gaps
+    calibration: Calibration | None  # a model's
 
 
 def _arrays(totals: Totals) -> dict[str, Array]:
@@ -60,6 +70,7 @@ def write(
     model: StoredSettings | None = None,
     amounts: StoredAmounts | None = None,
     completed: Completed | None = None,
+    calibration: Calibration | None = None,
 ) -> None:
     output = Output(Location.of(path), GDA_FILE, overwrite)
     destination = location_digest(output.location.identity)
@@ -78,6 +89,7 @@ def write(
     feature_map = totals.feature_map
     tables = totals.categories or map(Categories, feature_map.categorical)
     widths = feature_map.widths
+    basis = feature_map.basis and stored_basis.to_stored(feature_map.basis, arrays)
     header = {
         "scatter": totals.scatter,
         "inputs": feature_map.names,
@@ -85,16 +97,19 @@ def write(
         "widths": {column: width for column, width in widths.items() if column is not ARRAY},
         "array_width": widths.get(ARRAY),
         "spark_vectors": sorted(feature_map.spark_vectors),
+        "clocks": dict(feature_map.clocks),
+        "basis": basis,
         "ledger": stored_ledger.to_stored(totals.ledger),
         "gaps": gaps,
         "filling": filling,
         "model": model,
         "amounts": amounts,
+        "calibration": calibration and stored_calibration.to_stored(calibration, arrays),
     }
     container.write(output, msgspec.to_builtins(header), arrays)
 
 
-def _feature_map(header: Header) -> FeatureMap:
+def _feature_map(header: Header, arrays: Unread) -> FeatureMap:
     names = header.inputs
     require(len(set(names)) == len(names), "an input is named twice")
     categorical = [table.name for table in header.categorical]
@@ -105,16 +120,20 @@ def _feature_map(header: Header) -> FeatureMap:
     widths = dict[ColumnKey, int](header.widths.items())
     if header.array_width is not None:
         widths[ARRAY] = header.array_width
+    is_clock = (header.widths.get(name) == len(HANDS) for name in header.clocks)
+    require(all(is_clock), "a column of times has the wrong width")
     return FeatureMap(
         inputs=tuple(map(Input.named, names)),
         categorical=tuple(categorical),
         widths=widths,
         spark_vectors=frozenset(header.spark_vectors),
+        clocks=header.clocks,
+        basis=stored_basis.from_stored(header, arrays),
     )
 
 
 def _totals(header: Header, arrays: Unread) -> Totals:
-    feature_map = _feature_map(header)
+    feature_map = _feature_map(header, arrays)
     classes = stored_labels.from_ipc(arrays, "classes")
     require(bool(feature_map.names or not classes), "there are classes but no inputs")
     tables = tuple(
@@ -160,5 +179,9 @@ def read(path: PathLike) -> Contents:
         completed = None
         if header.filling and header.gaps != "spent":
             completed = _completed(totals, header.filling, arrays)
+        calibration = None
+        if header.calibration:
+            is_flexible = header.basis is not None
+            calibration = stored_calibration.from_stored(header.calibration, arrays, is_flexible)
         arrays.require_none_left()
-    return Contents(totals, header, completed)
+    return Contents(totals, header, completed, calibration)

@@ -20,6 +20,11 @@ from streamgda.stats.gaps.spent import Spent
 from streamgda.stats.ledger import BLANK, Ledger
 from streamgda.stats.moments import Moments, Shape
 
+_OTHER_BASIS = (
+    'Statistics with different bases can\'t be combined: each fit with kind="fda" learns its own. '
+    "Add rows to one of them, with state= (--state) or Stats.update, or fit all the rows at once."
+)
+
 
 @dataclass(eq=False)
 class Totals:
@@ -42,7 +47,8 @@ class Totals:
         Shape(scatter, width, classes=1).check_fits_in_memory()
         moments = Moments.zeros(Shape(scatter, width, classes=0))
         columns = feature_map.categorical if feature_map.names else ()
-        tables = tuple(Categories(name, is_one_hot=not moments.is_diagonal) for name in columns)
+        is_one_hot = not (moments.is_diagonal or feature_map.basis)  # A basis has its own.
+        tables = tuple(Categories(name, is_one_hot=is_one_hot) for name in columns)
         return cls(feature_map, Vocabulary(), moments, tables, ledger)
 
     def copy(self) -> Self:
@@ -118,6 +124,10 @@ class Totals:
 
     def aligned(self, other: "Totals") -> "Totals":
         """`other` with its columns in this order."""
+        mine = self.feature_map
+        theirs = other.feature_map
+        if mine.names and theirs.names and mine.basis != theirs.basis:
+            raise InputError(_OTHER_BASIS)
         if other.scatter != self.scatter:
             self.refuse_if_spent()
             other.refuse_if_spent()
@@ -125,8 +135,6 @@ class Totals:
                 f'Statistics with scatter="{self.scatter}" and scatter="{other.scatter}" can\'t be '
                 "combined. Gather both the same way."
             )
-        mine = self.feature_map
-        theirs = other.feature_map
         if not (mine.names and theirs.names) or mine == theirs:
             return other
         if unshared := mine.difference(theirs):

@@ -45,9 +45,9 @@ def _gathered(
 
 
 def _add_few(totals: Totals, rows: Rows) -> None:
-    if grade_rows(rows.block)[1] == SOUND:
+    if not totals.feature_map.basis and grade_rows(rows.block)[1] == SOUND:
         add_rows(totals, rows)
-    else:  # They may be refused half way.
+    else:  # They may be refused or interrupted half way.
         alone = Totals.empty(totals.scatter, totals.feature_map)
         add_rows(alone, rows)
         merge(totals, alone)
@@ -72,7 +72,8 @@ def updated(
     if not totals.feature_map.inputs:
         totals = _with_columns_of(MemorySource.of(batch, roles.names(), schema_of(X)), totals)
     reader = FeatureReader.of_batch(totals.feature_map, batch)
-    if batch.rows * len(totals.feature_map.inputs) > SMALLEST_SPLIT_VALUES:
+    width = max(len(totals.feature_map.inputs), totals.numeric)
+    if batch.rows * width > SMALLEST_SPLIT_VALUES:
         source = MemorySource.of(batch, roles.names(), schema_of(X))
         merge(totals, _gathered(source, reader, totals.scatter, missing, threads))
     else:

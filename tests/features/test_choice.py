@@ -45,7 +45,7 @@ def test_auto_is_the_same_as_naming_the_columns_that_repeat(mixed):
         sg.fit(mixed.to_pandas(), "label", categorical="auto"),
         sg.fit(mixed.to_reader(max_chunksize=7), "label", categorical="auto"),
         sg.Model(sg.Stats(categorical="auto").update(mixed, "label")),
-        sg.tune(mixed, "label", categorical="auto", folds=2, grid={"pooling": [1]}).best,
+        sg.tune(mixed, "label", categorical="auto", grid={"pooling": [1]}, calibrate=False).best,
     ):
         assert_close(model.predict_proba(mixed), named.predict_proba(mixed))
         [(column, reason)] = model.stats.ledger.left_out.items()

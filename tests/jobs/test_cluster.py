@@ -206,3 +206,14 @@ def test_gaps_and_levels_give_the_same_model_as_on_threads(client, tmp_path):
         found.predict_proba(table),
         sg.fit(table, "label", "qda", categorical="auto").predict_proba(table),
     )
+
+
+def test_fda_and_calibration_equal_their_local_results(client, data):
+    folder, X, _ = data
+    for options in ({"kind": "fda", "landmarks": 20}, {"kind": "qda", "calibrate": True}):
+        local = sg.fit(folder, "label", **options)
+        remote = sg.fit(folder, "label", client=client, **options)
+        assert_close(remote.predict_proba(X), local.predict_proba(X), 1e-8)
+    assert_close(
+        sg.evaluate(local, folder, client=client).log_loss, sg.evaluate(local, folder).log_loss
+    )

@@ -46,7 +46,7 @@ def assert_matches_brute_force(result, X, y, folds, weights=None):
 def test_the_default_grid_equals_refitting_even_with_a_rare_class():
     X, y = blobs()
     y[0] = 3
-    result = sg.tune(X, y, seed=7)
+    result = sg.tune(X, y, seed=7, calibrate=False)
     assert_matches_brute_force(result, X, y, FoldAssignment(5, 7).folds(Batch({}, len(y))))
     lines = result.table.to_pylist()
     assert {(1, 0), (0, 0), (0, 1)} < {(line["pooling"], line["shrinkage"]) for line in lines}
@@ -62,7 +62,9 @@ def test_as_many_groups_as_folds_are_the_folds():
     X, y = blobs()
     folds, weights = np.arange(600) // 150 * 10, np.linspace(0, 2, 600)
     table = table_of(X, y, site=folds, w=weights)
-    result = sg.tune(table, "label", folds=4, groups="site", weights="w", grid=GRID)
+    result = sg.tune(
+        table, "label", folds=4, groups="site", weights="w", grid=GRID, calibrate=False
+    )
     assert_matches_brute_force(result, X, y, folds, weights)
     with pytest.raises(sg.InputError, match="4 groups for 5 folds"):
         sg.tune(table, "label", groups="site")
@@ -71,7 +73,9 @@ def test_as_many_groups_as_folds_are_the_folds():
 def test_many_groups_are_hashed_whole():
     X, y = blobs()
     groups = np.arange(600) // 6
-    result = sg.tune(table_of(X, y, user=groups), "label", groups="user", grid=GRID)
+    result = sg.tune(
+        table_of(X, y, user=groups), "label", groups="user", grid=GRID, calibrate=False
+    )
     assert_matches_brute_force(
         result, X, y, np.array([FoldAssignment(5, 0).fold_of(g) for g in groups.tolist()])
     )

@@ -73,6 +73,12 @@ def test_no_kernel_writes_outside_its_memory(calls, width):
         table = table_of(X, y, level=np.arange(rows) % 600, few=np.arange(rows) % 3)
         levels = ["few"] if rows == 263 else ["few", "level"]
         sg.fit(table, "label", kind, categorical=levels).predict(table)
+    for rows, classes in [(12, 2), (263, 9), (300, 17)]:
+        X, y = blobs(rows, width, classes)
+        for landmarks in (0, 1, 33):
+            model = sg.fit(X, y, "fda", landmarks=landmarks)
+            model.predict_proba(np.float32(X)), model.predict(X[::-1]), model.transform(X)
+        sg.calibrate(sg.fit(X, y), X, y).predict_log_proba(X)
     X, y = blobs(12 * width + 40, width)
     X[::2, ::2] = X[1::5, 1::3] = X[1] = np.nan
     sg.fit(X, y)

@@ -108,7 +108,8 @@ def test_uuid_and_json_columns_keep_their_types(tmp_path, rows, model):
         sg.score(model, source, tmp_path / "out", keep=["kind", "j"], outputs=[])
         assert duckdb.read_parquet(str(tmp_path / "out")).types == ["UUID", "JSON"]
         assert pq.read_table(tmp_path / "out").to_pylist()[0]["j"] == '{"a": 1}'
-    sg.tune(path, "kind", groups="site", grid={"kind": "lda"}).best.save(tmp_path / "a.gda")
+    tuning = sg.tune(path, "kind", groups="site", grid={"kind": "lda"}, calibrate=False)
+    tuning.best.save(tmp_path / "a.gda")
     by_uuid = sg.Model.load(tmp_path / "a.gda")
     assert isinstance(by_uuid.classes[0], uuid.UUID)
     assert sg.evaluate(by_uuid, path, "kind").accuracy == sg.evaluate(model, path, "label").accuracy

@@ -288,7 +288,7 @@ def test_a_state_goes_on_with_gaps_and_says_what_it_added(tmp_path):
 def test_tuning_scores_each_fold_by_em_on_the_others():
     X, y = holed()
     groups = np.arange(len(y)) % 2
-    tuning = sg.tune(X, y, folds=2, groups=groups, grid={"kind": list(KINDS)})
+    tuning = sg.tune(X, y, folds=2, groups=groups, grid={"kind": list(KINDS)}, calibrate=False)
     for kind, found in zip(KINDS, tuning.table["log_loss"].to_pylist(), strict=True):
         models = [sg.fit(X[groups != fold], y[groups != fold], kind) for fold in range(2)]
         losses = [sg.evaluate(models[k], X[groups == k], y[groups == k]).log_loss for k in range(2)]

@@ -20,7 +20,7 @@ ODD_FLOATS = [np.nan, np.inf, -1.0, 0.0, 0.5, 1e-320, 1e139, 1e300, -1e300]
 
 @pytest.fixture(
     scope="module",
-    params=["qda", "lda with gaps", "nb with gaps", "rare gaps", "version 1"],
+    params=["qda", "lda with gaps", "nb with gaps", "rare gaps", "fda", "version 1"],
 )
 def sound(request, tmp_path_factory):
     """A file's parts, and rows that it can score."""
@@ -34,11 +34,18 @@ def sound(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sound")
     file = write(folder / "k=1" / "rows.parquet", table)
     options = {"features": ["x0", "v"], "categorical": ["colour"]}
+    if request.param == "fda":
+        few_values = table.set_column(0, "x0", [np.sign(X[:, 0] + X[:, 1])])
+        options["features"] = ["x0"]
+        sg.fit(few_values, "label", "fda", landmarks=3, **options).save(folder / "model.gda")
+        return read_gda(folder / "model.gda"), table
     kind = request.param.removesuffix(" with gaps").replace("rare gaps", "lda")
     options["scatter"] = "diagonal" if request.param == "nb with gaps" else "class"
     stats = sg.scan(file, "label", **options)
     stats -= sg.scan(file, "label", filters=[("x0", ">", 1), ("label", "in", [0, 1])], **options)
     model = sg.Model(stats, kind, priors=[1, 2, 3], costs={0: {1: 5}})
+    if kind == "qda":
+        model = sg.calibrate(model, table, "label")
     (stats if request.param == "rare gaps" else model).save(folder / "model.gda")
     return read_gda(folder / "model.gda"), table
 
@@ -67,10 +74,9 @@ def assert_refused_or_usable(path, table):
         return False
     with contextlib.suppress(sg.InputError):
         model = sg.Model.load(path)
-        model.summary(), to_json(model)
         proba = model.predict_proba(table)
         np.testing.assert_allclose(proba.sum(axis=1), 1)
-        model.predict(table)
+        model.predict(table), model.summary(), to_json(model)
     for use in (
         lambda: stats + stats,
         lambda: stats - stats,
@@ -85,6 +91,7 @@ def assert_refused_or_usable(path, table):
 def test_no_key_may_be_missing_or_unknown(sound, tmp_path):
     (version, header, arrays), _ = sound
     mappings = {"widths", "left_out", "incomplete", "passed_over", "partition", "shares"}
+    mappings |= {"influence"}
     for path in places(header):
         if isinstance(path[-1], int) or mappings & set(path[:-1]):
             continue

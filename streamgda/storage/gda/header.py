@@ -9,6 +9,8 @@ from streamgda.storage.gda.container import require
 from streamgda.storage.identity import Count, FileIdentity
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Moderate = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e100)]
 Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
 Width = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 # How incomplete rows are kept, if there are any. A list names the patterns that have moments.
@@ -17,6 +19,13 @@ StoredGaps = list[tuple[Width, ...]] | Literal["by column", "spent"] | None
 
 class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Every key must be there, and no other."""
+
+
+class BasisOptions(_Strict, frozen=True):
+    """What `fit` was asked to learn a basis with."""
+
+    landmarks: Count | None
+    seed: int
 
 
 class ScanOptions(_Strict, frozen=True):
@@ -30,6 +39,7 @@ class ScanOptions(_Strict, frozen=True):
     filters: Description
     missing: str
     csv: dict[str, str]  # each option's value, as Python writes it
+    basis: BasisOptions | None
 
 
 class StoredRecord(_Strict, frozen=True):
@@ -61,7 +71,7 @@ class StoredChanges(_Strict, frozen=True):
 
 
 class StoredSettings(_Strict, frozen=True):
-    kind: Literal["lda", "qda", "nb"]
+    kind: Literal["lda", "qda", "nb", "fda"]
     priors: list[Fraction] | Literal["uniform"] | None
     pooling: Fraction | None
     shrinkage: Fraction | Literal["auto"] | None
@@ -112,6 +122,54 @@ class Filling(_Strict, frozen=True):
     has_converged: bool
 
 
+class Term(_Strict, frozen=True):
+    """One of a calibration's rising functions of a class's score v, and its weight:
+
+    weight · log(1 + bend·v) / bend, with v clipped to lie from `low` to `high`.
+    """
+
+    score: Literal["log_posterior", "fitted"]
+    bend: Moderate
+    low: Moderate
+    high: Moderate
+    weight: Moderate
+
+
+class StoredCalibration(_Strict, frozen=True):
+    terms: list[Term]
+    has_mix: bool
+    rows: Count
+
+
+class Curve(_Strict, frozen=True):
+    """A column as a number from 0 to 1: straight between the knots, and level beyond them."""
+
+    column: Count  # among the numeric inputs, and then the indicators
+    knots: tuple[float, ...]
+    heights: tuple[Fraction, ...]
+    blank: Fraction  # for a missing value. Without knots, any other value gives 0.
+
+
+class Ramp(_Strict, frozen=True):
+    """A basis function that rises from 0 to 1 as a curve does from `low` to `high`."""
+
+    curve: Count
+    low: Fraction
+    high: Fraction
+    stiffness: Positive  # what its squared coefficient counts for in the penalty
+
+
+class StoredBasis(_Strict, frozen=True):
+    has_null: list[bool]  # whether null has an indicator, for each categorical column
+    curves: list[Curve]
+    ramps: list[Ramp]
+    landmarks: Count
+    rank: Count  # of their space
+    penalty: Positive
+    influence: dict[str, Fraction]
+    calibration: StoredCalibration
+
+
 class Header(_Strict, frozen=True):
     scatter: Literal["class", "pooled", "diagonal"]
     inputs: list[str]
@@ -119,17 +177,21 @@ class Header(_Strict, frozen=True):
     widths: dict[str, Width]
     array_width: Width | None
     spark_vectors: list[str]
+    clocks: dict[str, str | None]
+    basis: StoredBasis | None
     ledger: StoredLedger
     gaps: StoredGaps
     filling: Filling | None
     model: StoredSettings | None
     amounts: StoredAmounts | Literal["by threshold"] | None  # or the rule that chooses them
+    calibration: StoredCalibration | None
 
     def check_model(self, classes: int) -> None:
         """As far as can be told without solving it."""
         require((self.model is None) == (self.amounts is None), "a model and its amounts are apart")
         is_filled = self.gaps == "spent" or (self.gaps is not None and self.model is not None)
         require(is_filled == (self.filling is not None), "its gaps and their filling are apart")
+        require(self.model is not None or self.calibration is None, "a calibration has no model")
         if self.model is not None:
             require(classes > 0, "the model has no classes")
             self.model.check(classes)

@@ -91,7 +91,7 @@ def _ledger(old: _Ledger, arrays: Arrays) -> StoredLedger:
     ]
     options = None
     if old.options is not None:
-        options = msgspec.convert({**old.options, "csv": {}}, ScanOptions)
+        options = msgspec.convert({**old.options, "csv": {}, "basis": None}, ScanOptions)
     return StoredLedger(
         label=old.label,
         left_out=old.left_out,
@@ -122,11 +122,14 @@ def _upgraded(old: _Header, arrays: Arrays) -> Header:
         widths=widths,
         array_width=array_width,
         spark_vectors=[],
+        clocks={},
+        basis=None,
         ledger=_ledger(old.ledger, arrays),
         gaps=None,
         filling=None,
         model=old.model,
         amounts=None if old.model is None else "by threshold",
+        calibration=None,
     )
 
 

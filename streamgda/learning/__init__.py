@@ -1,0 +1,1 @@
+"""What is learnt from a bounded sample of the rows: a basis, and calibrations."""
