@@ -30,6 +30,11 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
         raise InputError(f"{option} must be one of {listing(choices)}, not {value!r}.")
 
 
+def require_flag(option: str, value: object) -> None:
+    if value not in (True, False):
+        raise InputError(f"{option} must be True or False, not {value!r}.")
+
+
 def require_count(option: str, value: object, least: int = 1) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{option} must be a whole number, at least {least}, not {value!r}.")

@@ -81,7 +81,12 @@ class Gaussians:
 
     def log_joint(self, X):
         pairs = zip(self.means, self.covariances, strict=True)
-        densities = [np.atleast_1d(multivariate_normal(*pair).logpdf(X)) for pair in pairs]
+        densities = []
+        for mean, covariance in pairs:  # In each column's own unit, or SciPy would lose digits.
+            units = np.sqrt(np.diag(covariance))
+            standard = multivariate_normal(cov=covariance / np.outer(units, units), mean=0 * mean)
+            logs = standard.logpdf((X - mean) / units) - np.log(units).sum()
+            densities.append(np.atleast_1d(logs))
         return np.transpose(densities) + np.log(self.priors)
 
     def log_density(self, X):

@@ -69,6 +69,9 @@ def test_fda_and_calibration(cli, rows, tmp_path):
     assert "calibrated" not in cli("tune rows.parquet --label label --no-calibrate")
     write(tmp_path / "other.parquet", table_of(rows[0] + 0.1, rows[1]))
     assert "Calibrated LDA" in cli("calibrate model.gda other.parquet -o c.gda")
+    cli("calibrate f.gda other.parquet -o fc.gda")
+    cli("merge fc.gda --decay 0.9 -o same.gda")
+    assert_close(*(sg.Model.load(name).predict_proba(rows[0]) for name in ("fc.gda", "same.gda")))
     assert "Calibrated LDA" in cli("merge c.gda --priors uniform -o d.gda")
     with pytest.warns(UserWarning, match="calibration .* is left out"):
         assert "Calibrated" not in cli("merge c.gda --kind qda -o d.gda")

@@ -44,10 +44,15 @@ class Calibration:
     mix: Floats  # (K, K), or (K, 0) for none
     rows: int  # that it was fitted on
 
+    def places_of(self, classes: Vocabulary) -> Indices:
+        """Among its own, or -1."""
+        return self.classes.find(
+            self.classes.matched(list(classes.slots), classes.type, "The label")
+        )
+
     def for_classes(self, classes: Vocabulary) -> "Calibration":
         """A class that it hasn't met gets only the terms."""
-        keys = self.classes.matched(list(classes.slots), classes.type, "The label")
-        places = self.classes.find(keys)
+        places = self.places_of(classes)
         biases = np.append(self.biases, 0.0)[places]
         mix = np.pad(self.mix, (0, 1))[np.ix_(places, places if self.mix.size else [])]
         return Calibration(classes, self.terms, biases, mix, self.rows)

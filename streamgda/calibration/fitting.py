@@ -161,7 +161,7 @@ def fit_calibration(
         own=np.column_stack([biased, mixed / mixed_spread]),
         offsets=np.log(shares),
         truth=truth,
-        weights=weights / weights.mean(),
+        weights=weights * weights.sum() / (weights @ weights),  # They sum to Kish's effective size.
         precisions=np.array([_TERM_PRECISION] * len(terms) + own_precisions * count),
     )
     term_weights, own = regression.split(regression.solve())

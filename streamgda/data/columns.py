@@ -101,6 +101,8 @@ def as_column(values: object, title: str) -> StoredColumn:
         if isinstance(values, pa.Array | pa.ChunkedArray):
             return values
         if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Categorical"):
+            if is_instance(getattr(values.dtype, "categories", None), "pandas", "IntervalIndex"):
+                values = getattr(values, "cat", values).rename_categories(str)  # as `cut` makes
             is_sparse = is_instance(values.dtype, "pandas", "SparseDtype")
             is_numpy = is_sparse or isinstance(values.dtype, np.dtype)
             return np.asarray(values) if is_numpy else pa.array(values)

@@ -116,6 +116,8 @@ def _encode_arrow(array: pa.Array) -> Encoded:
         return _where_valid(arrow.view(array), arrow.validity(array))
     if array.type == pa.null():
         return Encoded([], pa.null(), np.full(len(array), -1, np.int32), len(array))
+    if arrow.storage_type(array.type).num_fields:
+        raise _unusable(array.type)
     if array.type == pa.uuid():
         stored = array.storage.dictionary_encode()
         return _looked_up(_encode_arrow(stored.indices), stored.dictionary.cast(pa.uuid()))

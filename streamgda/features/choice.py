@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from streamgda.data import arrow
+from streamgda.data.batch import Batch
 from streamgda.data.columns import ARRAY, ColumnKey, Types, as_names, names_in
 from streamgda.data.numbers import is_feature, is_vector
 from streamgda.data.types import ColumnNames
@@ -93,7 +94,8 @@ def _check(choice: ColumnChoice, candidates: Candidates) -> None:
 
 def _may_hold_levels(kind: pa.DataType) -> bool:
     values = arrow.value_type(kind)
-    return values == pa.string() or (pa.types.is_dictionary(kind) and not values.num_fields)
+    is_flat = not arrow.storage_type(values).num_fields
+    return values == pa.string() or (pa.types.is_dictionary(kind) and is_flat)
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -137,6 +139,23 @@ def _find_ids(choice: ColumnChoice, candidates: Candidates) -> list[str]:
     ]
     columns = candidates.first_values(suspects)
     return [values.name for values in columns if values.hardly_repeat and values.are_whole]
+
+
+def dropped_on_a_second_look(
+    choice: ColumnChoice, feature_map: FeatureMap, sample: Batch
+) -> dict[str, str]:
+    """The inputs that only the first rows made seem to repeat, as those of a sorted file may."""
+    named = {*(choice.features or ()), *choice.categorical}
+    reasons = {}
+    for name in (item.name for item in feature_map.inputs if item.element is None):
+        is_counted = name in feature_map.categorical
+        if name in named or not (is_counted or is_named_like_an_id(name)):
+            continue
+        values = FirstValues(name)
+        values.add(sample)
+        if values.hardly_repeat and (is_counted or values.are_whole):
+            reasons[name] = _HARDLY_REPEATS if is_counted else _LIKE_AN_ID
+    return reasons
 
 
 def _settled(choice: ColumnChoice, candidates: Candidates) -> tuple[ColumnChoice, dict[str, str]]:

@@ -16,7 +16,7 @@ _A_MONDAY = np.datetime64("1970-01-05")
 
 def is_clock(kind: pa.DataType) -> bool:
     kind = arrow.value_type(kind)
-    return bool(pa.types.is_temporal(kind) and not pa.types.is_duration(kind))
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind))
 
 
 def zone_of(kind: pa.DataType) -> str | None:

@@ -1,17 +1,22 @@
 """Calibrating a model on rows that it didn't see."""
 
 from contextlib import closing
+from itertools import compress
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from streamgda.calibration.fitting import rows_wanted
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
-from streamgda.errors import InputError
+from streamgda.errors import InputError, listing, require_count
 from streamgda.jobs.reading import fitted_label, open_labelled, reader_for, warn_of_empty_files
 from streamgda.jobs.sample import draw_sample
 from streamgda.learning.held_out import HeldOut, calibration_from
+from streamgda.learning.sample import Sample
 from streamgda.learning.sampling import Sampling
+from streamgda.model.decision import Decision
 from streamgda.model.model import Model, model_of, solution_of
 from streamgda.sources.opening import SourceLike
 from streamgda.sources.source import Source
@@ -19,6 +24,8 @@ from streamgda.stats.ledger import Ledger
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_SURELY_SEEN = 10  # expected rows, of which chance would hardly leave none
 
 
 def _refuse_fitted_rows(source: Source, ledger: Ledger) -> None:
@@ -28,6 +35,18 @@ def _refuse_fitted_rows(source: Source, ledger: Ledger) -> None:
                 f"{record.file.path}: the model was fitted on these rows, and is too sure of them. "
                 "Calibrate it on others, or fit with calibrate=True (--calibrate)."
             )
+
+
+def _refuse_absent_classes(rows: Sample, decision: Decision) -> None:
+    """The calibration would take them for impossible."""
+    classes = decision.classes
+    counts = np.bincount(classes.slots_of(rows.labels, "The label"), minlength=len(classes))
+    is_missed = (counts == 0) & (rows.rows * decision.shares >= _SURELY_SEEN)
+    if is_missed.any():
+        raise InputError(
+            f"These rows lack the classes {listing(compress(classes.to_text(), is_missed))}, which "
+            "the model would then never predict. Calibrate on rows of every class."
+        )
 
 
 def calibrate(
@@ -60,6 +79,7 @@ def calibrate(
         client: A `distributed.Client`, whose workers then read the files.
         progress: Show a bar on standard error.
     """
+    require_count("seed", seed, least=0)
     solution = solution_of(model)
     classifier = solution.classifier
     decision = classifier.decision
@@ -71,8 +91,10 @@ def calibrate(
         size = rows_wanted(len(decision.classes))
         sampling = Sampling(reader_for(classifier.feature_map, rows), "use", seed, size)
         sample = draw_sample(Engine(rows, threads, client, progress), sampling)
+    held_out = HeldOut(sample.first(size), classifier)
+    _refuse_absent_classes(held_out.known, decision)
     calibration = calibration_from(
-        [HeldOut(sample.first(size), classifier)],
+        [held_out],
         decision.classes,
         decision.shares,
         keeps_shares=solution.settings.priors is not None,

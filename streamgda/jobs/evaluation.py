@@ -117,8 +117,9 @@ def headline(result: Evaluation) -> list[str]:
     ]
     if result.loses_to_a_constant:
         lines.append(
-            "By log loss the model loses to a constant, most likely by being too sure. Fit it with "
-            "calibrate=True (--calibrate), or calibrate() it on other rows like these."
+            "By log loss the model loses to a constant, most likely by being too sure. Use "
+            "calibrate() on other rows like these or, if it is uncalibrated, fit it with "
+            "calibrate=True (--calibrate)."
         )
     if result.positive is not None and result.roc_auc is not None:
         lines.append(

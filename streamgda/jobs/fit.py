@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
-from streamgda.errors import InputError, explaining_keywords, require_count
+from streamgda.errors import InputError, explaining_keywords, require_count, require_flag
 from streamgda.features.choice import ColumnChoice
 from streamgda.jobs.cross_fitting import Folds
 from streamgda.jobs.folds import FoldAssignment, GatherFolds
@@ -154,6 +154,8 @@ def fit(
         costs=costs,
     )
     require_count("seed", seed, least=0)
+    if calibrate is not None:
+        require_flag("calibrate", calibrate)
     basis = _basis_options(settings, landmarks, seed)
     needs_folds = calibrate and not basis  # A basis brings its own calibration.
     if needs_folds and state is not None:

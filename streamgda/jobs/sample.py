@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError
+from streamgda.features.choice import dropped_on_a_second_look
 from streamgda.features.feature_map import FeatureMap
 from streamgda.jobs.plan import Plan
 from streamgda.jobs.reading import request_for
 from streamgda.learning.basis import SAMPLED_ROWS, check_size, learn_basis
 from streamgda.learning.sample import Sample
 from streamgda.learning.sampling import Sampling
+from streamgda.stats.ledger import Ledger
 from streamgda.threads import thread_count
 
 
@@ -27,10 +29,11 @@ def draw_sample(engine: Engine, sampling: Sampling) -> Sample:
     return sample.dealt()
 
 
-def with_basis(feature_map: FeatureMap, plan: Plan, engine: Engine) -> FeatureMap:
-    """If the plan asks for one."""
+def with_basis(plan: Plan, engine: Engine) -> tuple[FeatureMap, Ledger]:
+    """What `plan.choose` gives, with a basis if the plan asks for one."""
+    feature_map, ledger = plan.choose()
     if plan.basis is None:
-        return feature_map
+        return feature_map, ledger
     if not plan.source.can.repeat:
         raise InputError(
             'kind="fda" reads its source twice, and this one can be read only once. Write it to '
@@ -42,5 +45,9 @@ def with_basis(feature_map: FeatureMap, plan: Plan, engine: Engine) -> FeatureMa
     sample = draw_sample(
         engine, Sampling(gather.reader, plan.missing, plan.basis.seed, SAMPLED_ROWS)
     )
+    if dropped := dropped_on_a_second_look(plan.choice, feature_map, sample.to_batch(feature_map)):
+        choice = replace(plan.choice, exclude=[*plan.choice.exclude, *dropped])
+        feature_map, ledger = with_basis(replace(plan, choice=choice), engine)
+        return feature_map, replace(ledger, left_out={**ledger.left_out, **dropped})
     basis = learn_basis(sample, feature_map, plan.basis, thread_count(engine.threads))
-    return replace(feature_map, basis=basis)
+    return replace(feature_map, basis=basis), ledger

@@ -78,8 +78,7 @@ class Scan:
     def _added(self, plan: Plan, held: Totals | None, state: StateFile | None) -> Totals:
         engine = self.engine(plan)
         if held is None:
-            feature_map, ledger = plan.choose()
-            totals = Totals.empty(self.scatters[0], with_basis(feature_map, plan, engine), ledger)
+            totals = Totals.empty(self.scatters[0], *with_basis(plan, engine))
         else:
             totals = replace(held, ledger=held.ledger + plan.new_columns(held.feature_map))
         gather = plan.gather(totals.feature_map, totals.scatter)

@@ -44,6 +44,13 @@ def locked(state: PathLike, source: Source, *, overwrite: bool) -> Iterator[Outp
         yield output
 
 
+def _by_name(options: ScanOptions) -> dict[str, object]:
+    """As the user gave them."""
+    named = asdict(options)
+    basis = named.pop("basis")
+    return named | (asdict(basis) if basis else {})
+
+
 def held_in(output: Output, options: ScanOptions, scatters: Sequence[str]) -> Totals | None:
     """What the state holds, if anything, refusing it unless these options can go on from it."""
     path = output.location.path
@@ -60,11 +67,11 @@ def held_in(output: Output, options: ScanOptions, scatters: Sequence[str]) -> To
             f'{path} {was} made with kind="fda", whose statistics serve no other kind. Use the '
             f"same kind or another state. {REBUILD} to replace it."
         )
-    before = {**asdict(totals.ledger.options), "scatter": totals.scatter}
+    before = {**_by_name(totals.ledger.options), "scatter": totals.scatter}
     scatter = totals.scatter if totals.scatter in scatters else scatters[0]
     if before["missing"] == "error":  # Then every row was complete, and any rule holds them alike.
         before["missing"] = options.missing
-    for name, value in {**asdict(options), "scatter": scatter}.items():
+    for name, value in {**_by_name(options), "scatter": scatter}.items():
         if before[name] != value:
             raise InputError(
                 f"{path} was made with different options: {name} was {before[name]!r}, and is now "

@@ -14,7 +14,13 @@ from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnNames, ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.engine.reduction import Both
-from streamgda.errors import InputError, explaining_keywords, require_choice, require_count
+from streamgda.errors import (
+    InputError,
+    explaining_keywords,
+    require_choice,
+    require_count,
+    require_flag,
+)
 from streamgda.features.choice import ColumnChoice
 from streamgda.jobs.cross_fitting import Folds
 from streamgda.jobs.folds import FoldAssignment, GatherFolds
@@ -165,6 +171,7 @@ def tune(
     """
     require_choice("metric", metric, METRICS)
     require_count("folds", folds, least=2)
+    require_flag("calibrate", calibrate)
     given = candidates_in(DEFAULT_GRID if grid is None else grid)
     candidates = [Settings(**options) for options in given]
     if any(candidate.is_flexible for candidate in candidates):

@@ -12,6 +12,7 @@ from streamgda.features.basis import Basis, Functions
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.one_hot import level_numbers, with_indicators
 from streamgda.kernels.block import Block
+from streamgda.learning.copies import without_copies
 from streamgda.learning.curves import axes_of, common_levels
 from streamgda.learning.influence import influence
 from streamgda.learning.landmarks import NEIGHBOURS
@@ -75,6 +76,12 @@ def learn_basis(
     """From a sample that is dealt."""
     classes = len(sample.classes)
     check_size(len(feature_map.inputs), classes)
+    if classes < 2:
+        raise InputError(
+            'kind="fda" learns its basis from what tells classes apart, and these rows have only '
+            "one class. Start with rows of every class."
+        )
+    sample = without_copies(sample)
     random = np.random.default_rng(text_hash(options.seed, "basis"))
     levels = common_levels(sample.levels)
     numbers = Block.of_matrix(sample.values)

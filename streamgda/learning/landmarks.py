@@ -16,7 +16,10 @@ _SEEDS_AT_ONCE = 256
 def place_landmarks(points: Floats, errors: Floats, count: int, random: Generator) -> Floats:
     """At most `count`, around seeds that are drawn in proportion to the rows' errors."""
     chances = errors + _EVEN_CHANCE * errors.mean() + 1e-12
-    seeds = np.argsort(random.exponential(size=len(points)) / chances)[:count]
+    drawn = np.argsort(random.exponential(size=len(points)) / chances)
+    fingerprints = (points[drawn] * random.random(points.shape[1])).sum(axis=1).round(9)
+    _, firsts = np.unique(fingerprints, return_index=True)  # Equal rows would give one landmark.
+    seeds = drawn[np.sort(firsts)[:count]]
     pool = points[np.union1d(seeds, np.arange(min(len(points), _POOL)))]
     tie_breaks = 1e-7 * random.random(len(pool))  # Rounding must not choose among equal distances.
     found = []

@@ -25,6 +25,7 @@ from streamgda.storage.gda.header import Ramp
 _ROUNDS_ALONE = 2
 _ROUNDS_BESIDE_RAMPS = 2
 _NEGLIGIBLE = 0.01  # of the steepest axis's weight
+_CLEAR_GAIN = 0.95  # A pilot has few landmarks, so it favours few axes a little too much.
 _PILOT_LANDMARKS = 256
 _MOST_RANK = 64
 _SPREAD = 0.6  # the summed variance of the rows, in a space where a bump halves at distance 1
@@ -165,5 +166,6 @@ def with_bumps(
         trial = tried(_improved(*trial), trial.ridge.errors, has_ramps=True)
         best = min(best, trial, key=_Trial.error)
     narrower = tried(_without_idle_axes(best.space), best.ridge.errors, has_ramps=True)
-    best = min(best, narrower, key=_Trial.error)
+    if narrower.error() < _CLEAR_GAIN * best.error():
+        best = narrower
     return with_ramps(best.space.with_landmarks(count, best.ridge.errors, random), allowances)

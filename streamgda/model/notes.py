@@ -63,7 +63,10 @@ def _nulls_are_apart(table: Categories) -> bool:
 
 def _separation_note(solution: Solution) -> str | None:
     rows = solution.family.estimates.rows.sum()
+    weight = solution.family.estimates.counts.sum()
     tables = solution.totals.categories
+    if solution.totals.feature_map.basis:  # It counts only the common levels.
+        tables = tuple(table for table in tables if table.weights.sum() > 0.99 * weight)
     leaks = [table.name for table in tables if _gives_the_class_away(table, rows)]
     columns = dict.fromkeys([*_columns(solution, solution.singularities.separating), *leaks])
     if not columns or _has_one_row_a_class(solution):
@@ -98,12 +101,28 @@ def _unconverged_note(filling: Filling | None) -> str | None:
     )
 
 
+def _late_classes_note(solution: Solution) -> str | None:
+    basis = solution.totals.feature_map.basis
+    if basis is None:
+        return None
+    classes = solution.classifier.decision.classes
+    is_late = basis.calibration.places_of(classes) < 0
+    if not is_late.any():
+        return None
+    names = listing(compress(classes.to_text(), is_late))
+    return (
+        f"The basis was learnt before there were rows of {names}, so it may tell those poorly. Fit "
+        "all the rows anew; for a state, pass rebuild=True (--rebuild)."
+    )
+
+
 def warnings_of(solution: Solution) -> Iterator[Warning]:
     if _has_one_row_a_class(solution):
         yield UserWarning(_ONE_ROW)
     if separation := _separation_note(solution):
         yield SeparationWarning(separation)
-    for note in (_lookalikes_note(solution), _unconverged_note(solution.completed.filling)):
+    unconverged = _unconverged_note(solution.completed.filling)
+    for note in (_lookalikes_note(solution), unconverged, _late_classes_note(solution)):
         if note:
             yield UserWarning(note)
 

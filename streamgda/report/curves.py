@@ -31,6 +31,7 @@ def _shown_classes(classifier: Classifier) -> list[int]:
 
 def _draw_number(effect: Effect, k: int, ax: Axes, colour: Floats) -> Line2D:
     [line] = ax.plot(effect.at, effect.scores[:, k], ".-", color=colour, lw=1.4, ms=3)
+    ax.locator_params("x", nbins=4)
     if effect.if_missing is not None:
         ax.axhline(effect.if_missing[k], color=colour, lw=0.9, ls=":")
     return line

@@ -76,8 +76,14 @@ class Rows:
         return self.reader.levels(self.batch)
 
     def categories(self) -> Iterator[Categories]:
-        for name, values in self.levels.items():
-            yield Categories.count(name, values, self.labels, self.weights)
+        """With a basis, of only the levels that it has: any other may be somebody's name."""
+        basis = self.reader.feature_map.basis
+        for number, (name, values) in enumerate(self.levels.items()):
+            labels = self.labels
+            if basis:
+                has_indicator = basis.functions.levels[number].numbers_of_rows(values) >= 0
+                labels = labels._replace(codes=np.where(has_indicator, labels.codes, np.int32(-1)))
+            yield Categories.count(name, values, labels, self.weights)
 
     def features(self, one_hot: Sequence[Levels]) -> Block:
         """The numbers, and then some columns' indicators."""

@@ -111,6 +111,8 @@ def test_what_would_mislead_is_refused(tmp_path):
     model = sg.fit(path, "label")
     with pytest.raises(sg.InputError, match="fitted on these rows"):
         sg.calibrate(model, path)
+    with pytest.raises(sg.InputError, match="lack the classes '2'"):
+        sg.calibrate(model, X[y < 2], y[y < 2])
     with pytest.raises(sg.InputError, match="No row is left"):
         sg.calibrate(model, X, y + 5)
     with pytest.raises(sg.InputError, match="calibrate=True needs rows"):

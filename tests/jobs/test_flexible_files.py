@@ -62,7 +62,7 @@ def test_a_state_adds_new_files_without_reading_the_old(tmp_path):
 
     with pytest.raises(sg.InputError, match='was made with kind="fda"'):
         sg.fit(folder, "label", state=state)
-    with pytest.raises(sg.InputError, match="different options"):
+    with pytest.raises(sg.InputError, match="landmarks was 24, and is now 0"):
         sg.fit(folder, "label", "fda", landmarks=0, state=state)
 
 
@@ -80,7 +80,8 @@ def test_its_statistics_add_subtract_and_decay():
 def test_a_class_that_comes_after_the_basis_is_predicted():
     X, y, _ = rings(4000)
     stats = sg.fit(X[y < 2], y[y < 2], "fda", landmarks=60).stats.update(X[y == 2], y[y == 2])
-    assert sg.evaluate(sg.Model(stats, "fda"), X, y).recall[2] > 0.6
+    with pytest.warns(UserWarning, match="learnt before there were rows of '2'"):
+        assert sg.evaluate(sg.Model(stats, "fda"), X, y).recall[2] > 0.6
 
 
 def test_filters_and_weights_shape_the_basis_too(tmp_path):

@@ -71,6 +71,25 @@ def test_on_pure_noise_it_is_a_constant(landmarks, seed):
     assert loss(model, X[600:], y[600:]) < np.log(3) + 0.01
 
 
+@pytest.mark.parametrize("copies", [2, 5])
+def test_copies_of_a_row_count_as_its_weight(copies):
+    X, y = blobs(4500, 8, 2)
+    model = sg.fit(np.tile(X[:500], (copies, 1)), np.tile(y[:500], copies), "fda")
+    assert (
+        loss(model, X[500:], y[500:])
+        < loss(sg.fit(X[:500], y[:500], "fda"), X[500:], y[500:]) + 0.03
+    )
+    functions = basis_of(model).functions
+    assert by_hand(functions, X[:500])[:, len(functions.ramps) :].max() < 1 - 1e-6
+
+
+def test_rows_that_are_equal_by_chance_each_count():
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(4000, 6))
+    y = random.integers(2, size=64)[X @ 2 ** np.arange(6)]
+    assert loss(sg.fit(X[:3000], y[:3000], "fda"), X[3000:], y[3000:]) < 0.05
+
+
 def test_only_landmarks_see_an_interaction():
     X = np.random.default_rng(0).standard_normal((4000, 5))
     y = X[:, 0] * X[:, 1] > 0
@@ -111,6 +130,7 @@ def _monday_plus(hours):
 TELLING_COLUMNS = {
     "boolean": lambda y, noise: y,
     "text": lambda y, noise: np.where(y, "a", np.where(noise < 0.5, "b", None)),
+    "bins": lambda y, noise: pd.cut(y + noise, [0, 0.5, 1, 2]),
     "gap": lambda y, noise: np.where(y, np.nan, noise),
     "vector": lambda y, noise: np.column_stack([noise, y + noise / 2]).tolist(),
     "hour": lambda y, noise: _monday_plus(24 * (noise * 700 // 1) + 12 * y + 3),
@@ -174,7 +194,7 @@ def test_bases_that_differ_only_in_their_labels_are_kept_apart():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(("rows", "width", "classes"), [(2, 1, 2), (11, 1, 1), (12, 90, 6)])
+@pytest.mark.parametrize(("rows", "width", "classes"), [(2, 1, 2), (12, 90, 6)])
 def test_the_smallest_tables_fit(rows, width, classes):
     X, y = blobs(rows, width, classes)
     X = np.vstack([X, X[-1:] + 1])
@@ -189,6 +209,8 @@ def test_the_smallest_tables_fit(rows, width, classes):
         (lambda m, X, y: sg.fit(X, y, "fda", scatter="class"), "is not for this model"),
         (lambda m, X, y: sg.fit(X, y, landmarks=5), 'option of kind="fda"'),
         (lambda m, X, y: sg.fit(X, y, "fda", landmarks=5000), "at most 4,096"),
+        (lambda m, X, y: sg.fit(X, 0 * y, "fda"), "only one class"),
+        (lambda m, X, y: sg.fit(X, y, "fda", calibrate="no"), "True or False"),
         (lambda m, X, y: sg.fit(0 * X, y, "fda"), "No column varies"),
         (lambda m, X, y: sg.fit(table_of(X, y).to_reader(), "label", "fda"), "only once"),
         (lambda m, X, y: sg.fit(np.tile(X, 1000), y, "fda"), "at most 4,096 inputs"),
@@ -231,3 +253,20 @@ def test_its_file_holds_no_row(tmp_path):
     functions = basis_of(model).functions
     bumps = by_hand(functions, X)[:, len(functions.ramps) :]
     assert bumps.max() < 1 - 1e-6  # A row at a landmark would give 1.
+
+
+def test_its_file_holds_no_text_of_a_single_row(tmp_path):
+    X, y = blobs()
+    emails = [f"{i}@example.com" if i % 3 == 0 else "none" for i in range(600)]
+    sg.fit(table_of(X, y, who=emails), "label", "fda").save(path := tmp_path / "model.gda")
+    assert b"none" in path.read_bytes()
+    assert b"example.com" not in path.read_bytes()
+
+
+def test_ids_are_left_out_even_if_the_first_rows_lack_them():
+    X, y, _ = rings(30_000)
+    numbers = pa.array(np.arange(30_000), mask=np.arange(30_000) < 21_000)
+    table = table_of(X, np.sort(y), row_id=numbers, email=numbers.cast(pa.string()))
+    model = sg.fit(table, "label", "fda", landmarks=0)
+    assert set(model.stats.ledger.left_out) == {"row_id", "email"}
+    assert all("hardly repeats" in reason for reason in model.stats.ledger.left_out.values())
