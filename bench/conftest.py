@@ -18,7 +18,11 @@ def pytest_addoption(parser):
 def scaled(request):
     """Turns a number of rows into the number to use."""
     smoke = request.config.getoption("--smoke")
-    return lambda rows: max(rows // SMOKE_SHRINK, min(rows, 3000)) if smoke else rows
+
+    def scale(rows, for_smoke=None):
+        return (for_smoke or max(rows // SMOKE_SHRINK, min(rows, 3000))) if smoke else rows
+
+    return scale
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ class Case:
 
     def __init__(self, classes, scaled, folder):
         self.classes, self.path, self.models = classes, folder / "rows.parquet", {}
-        self.X, self.y = data.curved(scaled(4_000_000), classes)
+        self.X, self.y = data.curved(scaled(4_000_000, for_smoke=300), classes)
         self.new_X, self.new_y = data.curved(scaled(500_000), classes, seed=1)
         pq.write_table(data.table(self.X, self.y), self.path)
 
@@ -63,14 +63,14 @@ def test_score(measure, case, who):
 
 @pytest.mark.parametrize("who", [US, PEER])
 def test_single_rows(measure, scaled, case, who):
-    model, rows = case.model(who), case.new_X[: scaled(200_000) // 200, None]
+    model, rows = case.model(who), case.new_X[: scaled(1000, for_smoke=5), None]
     name = f"1,000 one-row predict_proba, {case.classes} classes"
     measure(SECTION, name, who, lambda: [model.predict_proba(row) for row in rows])
 
 
 @pytest.mark.parametrize("who", [US, PEER])
-def test_small_table(measure, scaled, case, who):
-    X, y = case.X[: scaled(5000)], case.y[: scaled(5000)]
+def test_small_table(measure, case, who):
+    X, y = case.X[:5000], case.y[:5000]
     estimator = StreamingFDA() if who == US else LGBMClassifier(verbose=-1)
     measure(SECTION, f"fit 5,000 × 32 × {case.classes}", who, lambda: estimator.fit(X, y))
     measure.note(
