@@ -1,6 +1,7 @@
 """From timings to ratios, and from ratios to tables."""
 
 from collections import defaultdict
+from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -74,12 +75,15 @@ def _figure_rows(records):
             yield run["case"], name, f"{value:.3g}{_verdict(most, value <= (most or value))}"
 
 
-def _log_losses(*runs):
-    return " / ".join(f"{run['log_loss']:.4f}" if "log_loss" in run else "–" for run in runs)
+def _scores(name, *runs):
+    return " / ".join(f"{run[name]:.4f}" if name in run else "–" for run in runs)
 
 
 def _peer_rows(records):
-    checks = {"error": _errors, "log_loss": _log_losses}
+    checks = {
+        "error": _errors,
+        **{name: partial(_scores, name) for name in ("log_loss", "accuracy")},
+    }
     checks = {name: show for name, show in checks.items() if any(name in run for run in records)}
     titles = (f"{name.replace('_', ' ')}: ours / its" for name in checks)
     yield "case", US, "beside", "its time", "ratio", *titles

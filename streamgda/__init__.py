@@ -5,6 +5,7 @@ Data flows one way: source → batches → `Stats` → `Model` → scores.
 
 from streamgda.errors import InputError, SeparationWarning
 from streamgda.jobs.calibrate import calibrate
+from streamgda.jobs.compare import compare
 from streamgda.jobs.evaluate import evaluate
 from streamgda.jobs.evaluation import Evaluation
 from streamgda.jobs.fit import fit
@@ -28,6 +29,7 @@ __all__ = [
     "Stats",
     "Tuning",
     "calibrate",
+    "compare",
     "evaluate",
     "fit",
     "leave_one_out",

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import streamgda as sg
 from tests.helpers import KINDS, assert_close, proba_of, write
+from tests.runtimes import in_duckdb, in_onnxruntime
 
 pytestmark = pytest.mark.external
 SIX = ["HP", "Attack", "Defense", "Sp. Atk", "Sp. Def", "Speed"]
@@ -183,3 +185,41 @@ def test_calibrated_models_beat_a_constant_and_fda_nears_boosting(outside, name)
     for kind in KINDS:
         assert fitted_and_tested(path, kind, calibrate=True)[1].log_loss < peers.constant
     assert fitted_and_tested(path, "fda")[1].log_loss + 0.05 < 1.25 * (peers.lightgbm + 0.05)
+
+
+@pytest.fixture
+def sections(outside):
+    """X and y to fit, and to test."""
+    frame = pd.read_parquet(outside / "sections.parquet")
+    parts = (frame[frame.split == split] for split in ("train", "test"))
+    return [(np.stack(part.embedding), part.section.to_numpy(object)) for part in parts]
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_dead_elements_survive_half_precision(sections, normalize):
+    train, (X, _) = sections
+    model = sg.fit(*train, normalize=normalize)
+    assert not model.coef[:, [127, 223, 319]].any()
+    assert np.mean(model.predict(np.float16(X)) != model.predict(X)) < 0.01
+
+
+def test_the_relative_distance_finds_new_classes(sections):
+    (X, y), (new, truth) = sections
+    held_out = np.random.default_rng(0).choice(np.unique(y), 10, replace=False)
+    model = sg.fit(X[~np.isin(y, held_out)], y[~np.isin(y, held_out)], normalize=True)
+    assert roc_auc_score(np.isin(truth, held_out), model.relative_distance(new)) > 0.72
+
+
+@pytest.mark.parametrize("name", ["credit", "flights", "spambase", "telco", "thyroid"])
+def test_exports_score_real_tables_and_compare_passes_them(outside, name):
+    frame = pd.read_parquet(outside / "tables" / f"{name}.parquet")
+    train, test = (frame[frame.split == s].drop(columns="split") for s in ("train", "test"))
+    model = sg.fit(
+        train.sample(min(len(train), 10_000), random_state=0), "label", categorical="auto"
+    )
+    assert sg.compare(model, test)["severity"][0].as_py() < 1
+    test = test[:1000]
+    for proba in (in_onnxruntime(model, test)[1], proba_of(in_duckdb(model, test))):
+        is_scored = ~np.isnan(proba[:, 0])
+        assert is_scored.mean() > 0.99
+        assert_close(proba[is_scored], model.predict_proba(test)[is_scored], 1e-6)

@@ -62,6 +62,9 @@ def test_fda_takes_a_frame_as_it_is_and_goes_on_in_chunks(rows):
         (StreamingLDA(n_components=1), LDA(n_components=1), "xbar_ explained_variance_ratio_"),
         (StreamingQDA(), QDA(store_covariance=True), "covariance_ means_ priors_ scalings_"),
         (StreamingQDA(shrinkage=0.3), QDA(solver="eigen", shrinkage=0.3), "means_"),
+        (StreamingLDA("lsqr", 0.3, tol=1), LDA("lsqr", 0.3), "covariance_"),
+        (StreamingQDA(reg_param=0.2), QDA(reg_param=0.2, store_covariance=True), "covariance_"),
+        (StreamingNB(var_smoothing=0.01), GaussianNB(var_smoothing=0.01), "var_ epsilon_"),
         (StreamingNB(), GaussianNB(var_smoothing=0), "theta_ var_ class_prior_ class_count_"),
     ],
 )
@@ -159,3 +162,11 @@ def test_feature_elimination_ignores_offsets(shrinkage):
     estimator = StreamingLDA(shrinkage=shrinkage)
     ours, peer = (RFE(e, n_features_to_select=2).fit(X, y) for e in (estimator, LDA()))
     assert ours.support_.tolist() == peer.support_.tolist() == [True, True, False, False, False]
+
+
+def test_a_ridge_is_scikit_learns_on_few_rows_too_and_is_saved(tmp_path):
+    X, y = blobs(90, 20)
+    ours = StreamingQDA(reg_param=0.3).fit(X, y)
+    ours.model_.save(tmp_path / "m.gda")
+    expected = QDA(reg_param=0.3).fit(X, y).predict_proba(X)
+    assert_close(sg.Model.load(tmp_path / "m.gda").predict_proba(X), expected)

@@ -12,8 +12,10 @@ import streamgda as sg
 from streamgda import demo as demonstration
 from streamgda import text
 from streamgda.cli import options as o
+from streamgda.data.columns import no_such_column
+from streamgda.errors import listing
 from streamgda.export.parameters import JSON_FILE, to_json
-from streamgda.export.sql import SQL_FILE, to_sql
+from streamgda.export.sql.query import SQL_FILE, coverage_of_sql, to_sql
 from streamgda.jobs import merge as merging
 from streamgda.jobs.held_out import METRICS
 from streamgda.jobs.scored import remarks
@@ -26,6 +28,8 @@ from streamgda.storage.outputs import Output, OutputKind
 from streamgda.storage.paths import Location
 from streamgda.storage.scores import SCORES
 from streamgda.text import Json
+
+_DRIFTED = 3  # an exit code apart from those of failures
 
 
 def _finite(value: Json) -> Json:
@@ -62,7 +66,8 @@ def _checked_output(
 def streamgda() -> None:
     """LDA, QDA, naive Bayes and flexible discriminant analysis on tables of any size.
 
-    A SOURCE is a Parquet or CSV file, folder, glob or URI. A MODEL is a .gda file.
+    A SOURCE is a Parquet or CSV file, folder, glob or URI, or a .npy file whose --label is
+    another. A MODEL is a .gda file.
     """
 
 
@@ -200,6 +205,42 @@ def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) 
 
 
 @streamgda.command()
+@o.model_file
+@o.sources
+@click.option(
+    "--limit",
+    type=click.FloatRange(0),
+    default=1.0,
+    show_default=True,
+    help=f"Exit with {_DRIFTED} if a column's severity is over this.",
+)
+@o.names("--ignore", help="Columns that may change.")
+@o.running
+@o.as_json
+def compare(
+    model: str,
+    sources: Sequence[str],
+    limit: float,
+    ignore: list[str] | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Check that new rows look like the fitted ones. It needs no label."""
+    if math.isnan(limit):
+        raise click.BadParameter("it must be a number.", param_hint="--limit")
+    table = sg.compare(sg.Model.load(model), sources, **o.job_options(options))
+    severities = {line["column"]: line["severity"] for line in table.to_pylist()}
+    for name in ignore or ():
+        if name not in severities:
+            raise no_such_column(name, severities, "The model")
+    over = [name for name, own in severities.items() if own > limit and name not in (ignore or ())]
+    _print(table.to_pylist(), text.arrow_table(table), as_json)
+    if over:
+        click.echo(text.printable(f"Over the limit of {limit:g}: {listing(over)}."), err=True)
+        sys.exit(_DRIFTED)
+
+
+@streamgda.command()
 @o.sources
 @o.output("the best model", required=False)
 @o.columns
@@ -248,10 +289,27 @@ def report(
     click.echo(text.printable(f"Wrote {page.location}"))
 
 
+def _export_onnx(model: str, output: str | None, overwrite: bool, keep: list[str] | None) -> None:
+    if output is None or keep:
+        raise click.UsageError("ONNX needs a file to go to, named by '-o', and takes no --keep.")
+    with o.needing("onnx"):
+        from streamgda.export.onnx.model import ONNX_FILE, gap_plan, serialised  # noqa: PLC0415
+
+    file = _checked_output(output, ONNX_FILE, overwrite, files=[model])
+    solution = stored.read(model)
+    content = serialised(solution)
+    with file.open() as stream:
+        stream.write(content)
+    click.echo(gap_plan(solution).sentence("NaN"))
+
+
 @streamgda.command()
 @o.model_file
 @click.option(
-    "--format", "form", type=click.Choice(["json", "sql"]), help="By default, by -o's suffix."
+    "--format",
+    "form",
+    type=click.Choice(["json", "sql", "onnx"]),
+    help="By default, by -o's suffix.",
 )
 @o.output("it, not to standard output,", required=False)
 @click.option("--table", default="data", show_default=True, help="What the SQL reads.")
@@ -264,8 +322,12 @@ def export(
     table: str,
     keep: list[str] | None,
 ) -> None:
-    """Write a model as JSON parameters, or as a SQL query."""
-    as_sql = form == "sql" if form else (output or "").lower().endswith("sql")
+    """Write a model as JSON parameters, a SQL query or an ONNX graph."""
+    form = form or next((f for f in ("sql", "onnx") if (output or "").lower().endswith(f)), "json")
+    if form == "onnx":
+        _export_onnx(model, output, overwrite, keep)
+        return
+    as_sql = form == "sql"
     kind = SQL_FILE if as_sql else JSON_FILE
     file = None if output is None else _checked_output(output, kind, overwrite, files=[model])
     loaded = sg.Model.load(model)
@@ -276,6 +338,8 @@ def export(
         click.echo("\n".join(map(text.printable, exported.split("\n"))))
     else:
         click.echo(exported, color=True)  # Or click would strip escapes from names.
+    if as_sql:
+        click.echo(coverage_of_sql(loaded), err=file is None)
 
 
 @streamgda.command()

@@ -209,6 +209,7 @@ columns = _together(
     names("--features", help="By default the numeric columns; for fda, text and times too."),
     names("--exclude", help="Columns to leave out."),
     names("--categorical", help="Columns of levels, or 'auto' for the text columns."),
+    click.option("--normalize", is_flag=True, help="Scale each row's numbers to unit length."),
     weights,
     click.option(
         "--missing",

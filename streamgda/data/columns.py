@@ -84,6 +84,9 @@ def is_instance(value: object, module: str, name: str) -> TypeGuard[Any]:
 def as_array(values: object, title: str) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         return values
+    if is_instance(values, "torch", "Tensor"):
+        tensor = values.detach().cpu()
+        return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -93,6 +96,17 @@ def as_array(values: object, title: str) -> Array:
     # NumPy would spell the numbers and NaNs of a mixed list as text.
     may_be_mixed = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
     return np.array(values, dtype=object) if may_be_mixed else array
+
+
+def with_flat_cells(values: Array) -> Array:
+    """A column whose objects may be images or tensors, which Arrow takes only as vectors."""
+    if values.dtype != object:
+        return values
+    first = next((cell for cell in values if cell is not None and cell is not np.nan), None)
+    if getattr(first, "ndim", 0) < (2 if isinstance(first, np.ndarray) else 1):
+        return values
+    cells = (as_array(cell, "a cell").ravel() if np.ndim(cell) else None for cell in values)
+    return np.fromiter(cells, object, len(values))
 
 
 def as_column(values: object, title: str) -> StoredColumn:
@@ -105,7 +119,7 @@ def as_column(values: object, title: str) -> StoredColumn:
                 values = getattr(values, "cat", values).rename_categories(str)  # as `cut` makes
             is_sparse = is_instance(values.dtype, "pandas", "SparseDtype")
             is_numpy = is_sparse or isinstance(values.dtype, np.dtype)
-            return np.asarray(values) if is_numpy else pa.array(values)
+            return with_flat_cells(np.asarray(values)) if is_numpy else pa.array(values)
         if is_instance(values, "polars", "Series"):
             return pa.chunked_array(values)
         values = as_array(values, title)
@@ -120,7 +134,8 @@ def type_of(values: StoredColumn) -> pa.DataType:
     if not isinstance(values, np.ndarray):
         return values.type
     if values.ndim == 2:
-        return pa.list_(pa.float64(), values.shape[1])
+        floats = {"e": pa.float16(), "f": pa.float32()}
+        return pa.list_(floats.get(values.dtype.char, pa.float64()), values.shape[1])
     if values.dtype.kind == "T":
         return pa.string()
     try:

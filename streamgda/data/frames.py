@@ -1,5 +1,6 @@
 """Arrays, frames and Arrow tables as batches."""
 
+import math
 from typing import Any, TypeGuard, cast
 
 import numpy as np
@@ -50,6 +51,8 @@ def as_batch(data: object) -> Batch:
             f"Data of type {type(data).__name__} can't be read. Give an array, a frame or an Arrow "
             "stream; jobs also take a Parquet path, or a list of them."
         )
+    if matrix.ndim > 2:  # images, or other tensors
+        matrix = matrix.reshape(len(matrix), math.prod(matrix.shape[1:]))
     if matrix.ndim != 2:
         raise InputError(
             f"X must be a table of rows and features, but its shape is {matrix.shape}. Use "

@@ -15,6 +15,7 @@ from streamgda.kernels.tiles import TYPES
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
 _SPARSE = 0
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
 
 def _has_spark_types(kind: pa.DataType) -> bool:
@@ -24,16 +25,35 @@ def _has_spark_types(kind: pa.DataType) -> bool:
     return has_lists and is_whole(form) and is_whole(size) and is_whole(indices.value_type)
 
 
+def _unwrapped(kind: pa.DataType) -> pa.DataType:
+    """Each library has a tensor type of its own, which it stores as lists."""
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
 def _is_list(kind: pa.DataType) -> bool:
-    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    return isinstance(kind, lists) and arrow.is_number(kind.value_type)
+    return isinstance(kind, _LISTS) and arrow.is_number(kind.value_type)
+
+
+def element_type(kind: pa.DataType) -> pa.DataType:
+    """What some lists hold, however deep they are."""
+    kind = _unwrapped(kind)
+    return element_type(kind.value_type) if isinstance(kind, _LISTS) else arrow.value_type(kind)
+
+
+def declared_width(kind: pa.DataType) -> int | None:
+    """The elements of a vector, if its type tells."""
+    kind = _unwrapped(kind)
+    if not isinstance(kind, pa.FixedSizeListType):
+        return None
+    inner = declared_width(kind.value_type) if isinstance(kind.value_type, _LISTS) else 1
+    return None if inner is None else int(kind.list_size * inner)
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    """Whether a column is a list of numbers or a Spark ML vector."""
+    """Whether a column is a list of numbers, a tensor or a Spark ML vector."""
     if pa.types.is_struct(kind):
         return [field.name for field in kind] == _SPARK_VECTOR and _has_spark_types(kind)
-    return isinstance(kind, pa.FixedShapeTensorType) or _is_list(kind)
+    return isinstance(_unwrapped(kind), _LISTS) and arrow.is_number(element_type(kind))
 
 
 def is_feature(kind: pa.DataType) -> bool:
@@ -84,10 +104,24 @@ def not_numeric(title: str, kind: object, holder: str) -> InputError:
     )
 
 
+def _joined(lists: pa.Array) -> pa.Array:
+    """Each row's lists, end to end."""
+    inner = lists.flatten()
+    outer_ends, inner_ends = (
+        np.append(0, np.maximum(_list_lengths(own), 0).cumsum()) for own in (lists, inner)
+    )
+    offsets = arrow.wrap(inner_ends[outer_ends])
+    return pa.LargeListArray.from_arrays(offsets, inner.flatten(), mask=lists.is_null())
+
+
 def _storage(column: Column) -> pa.Array:
-    if isinstance(column, np.ndarray):  # pandas keeps embeddings as an array of objects.
-        return pa.array(column, from_pandas=True)
-    return column.storage if isinstance(column, pa.ExtensionArray) else column
+    """With a tensor as one list a row."""
+    # pandas keeps embeddings as an array of objects.
+    array = pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
+    array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    while isinstance(array.type, _LISTS) and isinstance(array.type.value_type, _LISTS):
+        array = _joined(array)
+    return array
 
 
 def _list_lengths(lists: pa.Array) -> Indices:

@@ -1,6 +1,7 @@
-"""Models as JSON parameters or as SQL, to run without this library."""
+"""Models as JSON parameters, SQL or ONNX, to run without this library."""
 
+from streamgda.export.onnx import to_onnx
 from streamgda.export.parameters import to_json
-from streamgda.export.sql import to_sql
+from streamgda.export.sql.query import to_sql
 
-__all__ = ["to_json", "to_sql"]
+__all__ = ["to_json", "to_onnx", "to_sql"]

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamgda.calibration.calibration import Calibration
 from streamgda.features.one_hot import Levels, feature_names
+from streamgda.features.profile import Profile
 from streamgda.kernels.arrays import Floats
 from streamgda.kernels.block import Block
 from streamgda.kernels.expand import Expansion, Pieces, expand
@@ -131,6 +132,7 @@ class Basis:
     penalty: float  # times the roughness, it is added to the pooled scatter
     calibration: Calibration
     influence: Mapping[str, float]  # by input column, from 0 to 1
+    profile: Profile
 
     @property
     def ranked_columns(self) -> list[tuple[str, float]]:

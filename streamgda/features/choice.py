@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from streamgda.data import arrow
 from streamgda.data.batch import Batch
 from streamgda.data.columns import ARRAY, ColumnKey, Types, as_names, names_in
-from streamgda.data.numbers import is_feature, is_vector
+from streamgda.data.numbers import element_type, is_feature, is_vector
 from streamgda.data.types import ColumnNames
-from streamgda.errors import InputError, listing
+from streamgda.errors import InputError, listing, require_flag
 from streamgda.features.clocks import HANDS, is_clock, zone_of
 from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.features.first_values import FirstValues, first_values
@@ -62,6 +63,7 @@ class ColumnChoice:
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     takes_all: bool = False  # text and times too, as a basis can
+    normalize: bool = False
 
     def can_take(self, kind: pa.DataType) -> bool:
         """As numbers."""
@@ -75,12 +77,15 @@ class ColumnChoice:
         exclude: ColumnNames | None,
         categorical: ColumnNames | None,
         takes_all: bool = False,
+        normalize: bool = False,
     ) -> "ColumnChoice":
+        require_flag("normalize", normalize)
         return cls(
             features=None if features is None else as_names(features),
             exclude=sorted(as_names(exclude)),
             categorical=sorted(as_names(categorical)),
             takes_all=takes_all,
+            normalize=bool(normalize),
         )
 
 
@@ -226,6 +231,18 @@ def _left_out(choice: ColumnChoice, candidates: Candidates, used: set[ColumnKey]
     return reasons
 
 
+def _epsilons(choice: ColumnChoice, types: Types, used: set[ColumnKey]) -> dict[ColumnKey, float]:
+    """An array of doubles is as likely a table as a vector, so its columns keep their units."""
+    epsilons = {}
+    for column in (key for key in types if key in used):
+        kind = element_type(types[column])
+        is_a_table = column is ARRAY and kind == pa.float64()
+        shares_a_unit = choice.normalize or (is_vector(types[column]) and not is_a_table)
+        if shares_a_unit and pa.types.is_floating(kind):
+            epsilons[column] = float(np.finfo(f"f{kind.byte_width}").eps)
+    return epsilons
+
+
 def choose_features(
     choice: ColumnChoice, candidates: Candidates
 ) -> tuple[FeatureMap, dict[str, str]]:
@@ -254,5 +271,12 @@ def choose_features(
         widths=widths,
         spark_vectors=frozenset(name for name in vectors if pa.types.is_struct(vectors[name])),
         clocks={name: zone_of(kind) for name, kind in vectors.items() if is_clock(kind)},
+        normalizes=choice.normalize,
+        epsilons=_epsilons(choice, candidates.types, used),
     )
+    if feature_map.normalizes and feature_map.clocks:
+        raise InputError(
+            f"normalize=True would mix the times in {listing(feature_map.clocks)} into each row's "
+            "length. Exclude them, or leave normalize out."
+        )
     return feature_map, left_out

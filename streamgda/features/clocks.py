@@ -46,3 +46,23 @@ def hands_of(column: Column, zone: str | None) -> Floats:
     weekday = (days - _A_MONDAY) / _DAY % 7
     day_of_year = (days - days.astype("M8[Y]")) / _DAY
     return np.column_stack([24 * within_day, weekday + within_day, day_of_year + within_day])
+
+
+def zone_offsets(zone: str) -> tuple[Floats, Floats]:
+    """The seconds since 1970 at which a zone's clocks change, and their offsets: one more."""
+
+    def offsets_at(seconds: Array) -> Array:
+        instants = arrow.wrap(seconds).view(pa.timestamp("s", zone))
+        return _wall_times(instants, zone).astype(np.int64) - seconds
+
+    days = np.arange("1800", "2200", dtype="M8[D]").astype("M8[s]").astype(np.int64)
+    daily = offsets_at(days)
+    changes = np.flatnonzero(np.diff(daily))
+    before = days[changes]
+    after = days[changes + 1]
+    while (after - before > 1).any():
+        middle = (before + after) // 2
+        has_changed = offsets_at(middle) != daily[changes]
+        before = np.where(has_changed, before, middle)
+        after = np.where(has_changed, middle, after)
+    return after.astype(np.float64), np.append(daily[0], daily[changes + 1]).astype(np.float64)

@@ -1,6 +1,7 @@
 """The first stage: which columns a model reads, whatever data they are found in."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from streamgda.data.columns import ARRAY, ColumnKey, names_in, no_such_column
 from streamgda.errors import InputError
 from streamgda.features.basis import Basis
 from streamgda.features.clocks import HANDS
-from streamgda.kernels.arrays import Array
+from streamgda.kernels.arrays import Array, Floats, Mask
 
 _NUMBER = r"(0|[1-9][0-9]{0,17})"
 _ELEMENT = re.compile(rf"(.*)\[{_NUMBER}\]", re.DOTALL)
@@ -54,6 +55,9 @@ class FeatureMap:
     widths: Mapping[ColumnKey, int] = field(default_factory=dict)  # of vector columns
     spark_vectors: frozenset[str] = frozenset()  # those of them that are Spark's structs
     clocks: Mapping[str, str | None] = field(default_factory=dict)  # those of times, with zones
+    normalizes: bool = False  # each row's numbers, to unit length
+    # The relative rounding of each column whose values share a unit with others.
+    epsilons: Mapping[ColumnKey, float] = field(default_factory=dict)
     basis: Basis | None = None  # if the features are functions of the inputs
 
     def __hash__(self) -> int:
@@ -67,6 +71,11 @@ class FeatureMap:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(item.name for item in self.inputs)
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        """Every name under which a table may hold some input."""
+        return frozenset([*self.names, *names_in(self.widths)])
 
     @cached_property
     def is_counted(self) -> tuple[bool, ...]:
@@ -128,6 +137,36 @@ class FeatureMap:
         is_plain = not (self.categorical or self.basis)
         return is_plain and self.array_columns == tuple(range(len(self.inputs)))
 
+    @cached_property
+    def lone_vector(self) -> ColumnKey | None:
+        """The array or vector column whose elements, in order, are all the inputs."""
+        column = self.inputs[0].column if self.inputs else None
+        if column is None or column in self.clocks or self.categorical:
+            return None
+        width = self.widths.get(column, len(self.inputs))
+        return column if self.inputs == tuple(Input(column, j) for j in range(width)) else None
+
+    def stands_for(self, other: "FeatureMap") -> bool:
+        """Whether one reads an array, and the other a vector column of that width."""
+        columns = self.lone_vector, other.lone_vector
+        return ARRAY in columns and None not in columns and len(self.inputs) == len(other.inputs)
+
+    def resolutions(self, deviations: Floats) -> Floats:
+        """For each numeric input, what would round away beside a typical one of its unit."""
+        units = defaultdict(list)
+        for place, item in enumerate(self.gaussian_inputs):
+            if deviations[place] and (self.normalizes or item.column in self.epsilons):
+                units[None if self.normalizes else item.column].append(place)
+        coarsest = max(self.epsilons.values(), default=0.0)
+        resolutions = np.zeros(len(deviations))
+        for column, places in units.items():
+            typical = np.sort(deviations[places])[(len(places) - 1) // 2]
+            resolutions[places] = typical * (coarsest if column is None else self.epsilons[column])
+        return resolutions
+
+    def too_small(self, deviations: Floats) -> Mask:
+        return deviations < self.resolutions(deviations)
+
     def as_array(self, rows: Array) -> Array:
         """Rows whose columns follow the inputs, as the array that would give them."""
         return rows if self.passes_arrays_through else rows[:, np.argsort(self.array_columns)]
@@ -158,6 +197,11 @@ class FeatureMap:
             chosen += found
         if not chosen or len(set(chosen)) < len(chosen):
             raise InputError("Select at least one feature, and each only once.")
+        if self.normalizes and not set(chosen) >= set(self.gaussian_inputs):
+            raise InputError(
+                "Normalised features can't be cut, since a row's length depends on them all. Fit "
+                "again with features= or exclude=."
+            )
         counted = set(self.categorical_inputs)
         categorical = tuple(item.name for item in chosen if item in counted)
         return replace(self, inputs=tuple(chosen), categorical=categorical)

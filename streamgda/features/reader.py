@@ -12,7 +12,7 @@ from streamgda.data import arrow
 from streamgda.data.batch import Batch
 from streamgda.data.columns import ARRAY, Column, ColumnKey, Types, no_such_column, title_of
 from streamgda.data.labels import Encoded, encode
-from streamgda.data.numbers import as_matrix, as_numbers, is_vector, not_numeric
+from streamgda.data.numbers import as_matrix, as_numbers, declared_width, is_vector, not_numeric
 from streamgda.errors import InputError, listing
 from streamgda.features.clocks import hands_of, is_clock
 from streamgda.features.feature_map import FeatureMap, Input
@@ -55,6 +55,19 @@ def _check_clocks(feature_map: FeatureMap, types: Types, holder: str) -> None:
                 f"{holder}: {title_of(column)} holds {kind} values, where times were fitted. "
                 "Convert it to timestamps or dates."
             )
+
+
+def _vector_for_array(feature_map: FeatureMap, types: Types) -> ColumnKey | None:
+    """The only column that could hold the array that was fitted."""
+    if any(item.column is not ARRAY or item.name in types for item in feature_map.inputs):
+        return None
+    width = feature_map.widths.get(ARRAY, len(feature_map.inputs))
+    fitting = [
+        column
+        for column, kind in types.items()
+        if is_vector(kind) and declared_width(kind) in (None, width)
+    ]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 class _Run(NamedTuple):
@@ -124,6 +137,10 @@ class FeatureReader:
                 )
         elif all(name in types for name in feature_map.names):
             return cls.by_name(feature_map)
+        elif (column := _vector_for_array(feature_map, types)) is not None:
+            width = feature_map.widths.get(ARRAY, len(feature_map.inputs))
+            places = [Input(column, item.element) for item in feature_map.inputs]
+            return cls(feature_map, places, {column: width})
         _check_clocks(feature_map, types, holder)
         places = [locate(item, types, holder) for item in feature_map.inputs]
         return cls(feature_map, places, feature_map.widths)
@@ -191,6 +208,10 @@ class FeatureReader:
 
     def block(self, batch: Batch) -> Block:
         """The Gaussian features."""
+        block = self._as_stored(batch)
+        return block.normalised(block.width) if self.feature_map.normalizes else block
+
+    def _as_stored(self, batch: Batch) -> Block:
         if self._is_one_vector:
             column = self._runs[0].column
             return Block.of_matrix(as_numbers(self._vectors(batch, column), title_of(column)))

@@ -11,7 +11,7 @@ from streamgda.data.roles import GivenRoles
 from streamgda.data.types import ColumnOrVector, CsvOptions, Filters
 from streamgda.engine.engine import Engine
 from streamgda.errors import InputError, listing, require_count
-from streamgda.jobs.reading import fitted_label, open_labelled, reader_for, warn_of_empty_files
+from streamgda.jobs.reading import open_as_fitted, reader_for, warn_of_empty_files
 from streamgda.jobs.sample import draw_sample
 from streamgda.learning.held_out import HeldOut, calibration_from
 from streamgda.learning.sample import Sample
@@ -21,6 +21,7 @@ from streamgda.model.model import Model, model_of, solution_of
 from streamgda.sources.opening import SourceLike
 from streamgda.sources.source import Source
 from streamgda.stats.ledger import Ledger
+from streamgda.threads import thread_count
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -84,8 +85,9 @@ def calibrate(
     classifier = solution.classifier
     decision = classifier.decision
     ledger = solution.totals.ledger
-    roles = GivenRoles(fitted_label(ledger) if label is None else label, weights)
-    with closing(open_labelled(source, roles, filters=filters, copies=copies, csv=csv)) as rows:
+    roles = GivenRoles(label, weights)
+    rows = open_as_fitted(source, roles, ledger, filters=filters, copies=copies, csv=csv)
+    with closing(rows):
         warn_of_empty_files(rows)
         _refuse_fitted_rows(rows, ledger)
         size = rows_wanted(len(decision.classes))
@@ -97,6 +99,7 @@ def calibrate(
         [held_out],
         decision.classes,
         decision.shares,
+        thread_count(threads),
         keeps_shares=solution.settings.priors is not None,
     )
     return model_of(solution.calibrated(calibration))

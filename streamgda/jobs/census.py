@@ -15,7 +15,7 @@ from streamgda.model.classifier import Features
 from streamgda.stats.categories import Categories
 
 
-def _count_unseen(levels: Levels, values: Encoded) -> int:
+def count_unseen(levels: Levels, values: Encoded) -> int:
     return int(np.count_nonzero((levels.numbers_of_rows(values) < 0) & (values.codes >= 0)))
 
 
@@ -36,7 +36,7 @@ class Census:
         """Of rows that have been scored."""
         batch = features.batch
         unseen = {
-            own.column: _count_unseen(own, features.values[own.column]) for own in self._levels
+            own.column: count_unseen(own, features.values[own.column]) for own in self._levels
         }
         if features.block.is_known_complete:
             return Scored(batch.rows, unseen=unseen)

@@ -25,6 +25,7 @@ from streamgda.stats.em.completion import Completed, Structure
 from streamgda.stats.gaps.by_pattern import TooScatteredError
 from streamgda.stats.ledger import Ledger
 from streamgda.stats.totals import Totals
+from streamgda.threads import thread_count
 
 
 def _filled(folds: Mapping[int, Totals], wanted: int) -> dict[int, Totals]:
@@ -100,7 +101,8 @@ class Folds:
         """For the model of all the rows, from its like without each fold."""
         classes, _ = self.whole.classes.sorted()
         parts = (HeldOut(self.samples[fold], own) for fold, own in classifiers.items())
-        return calibration_from(parts, classes, self.whole.weights / self.whole.weights.sum())
+        shares = self.whole.weights / self.whole.weights.sum()
+        return calibration_from(parts, classes, shares, thread_count(self.engine.threads))
 
     def solved(self, settings: Settings, calibration: Calibration | None) -> Solution:
         """On all the rows."""

@@ -16,9 +16,8 @@ from streamgda.errors import InputError
 from streamgda.jobs import metrics
 from streamgda.jobs.evaluation import Evaluation
 from streamgda.jobs.reading import (
-    fitted_label,
     label_title,
-    open_labelled,
+    open_as_fitted,
     reader_for,
     request_for,
     warn_of_empty_files,
@@ -63,6 +62,7 @@ def _evaluation(tally: Tally, classes: Vocabulary, label_type: pa.DataType) -> E
     lines = np.vstack([tally.confusion, *tally.strangers.values()])
     square = np.pad(lines, ((0, 0), (0, len(tally.strangers))))
     confusion = square[np.ix_(order, order)]
+    within_ranks = tally.by_rank[: len(classes)].cumsum() / confusion.sum()
     return Evaluation(
         rows=tally.rows,
         unlabelled_rows=tally.unlabelled,
@@ -70,6 +70,7 @@ def _evaluation(tally: Tally, classes: Vocabulary, label_type: pa.DataType) -> E
         unseen=in_order(tally.strangers),
         confusion=confusion,
         log_loss=float(tally.loss / confusion.sum()),
+        top_k_accuracy=dict(enumerate(within_ranks.tolist(), 1)),
         calibration=metrics.calibration_table(tally.calibration),
     )
 
@@ -110,11 +111,9 @@ def evaluate(
     classes = classifier.decision.classes
     event = _positive_class(positive, classes, solution.totals)
     check_confusion_fits(len(classes))
-    if label is None:
-        label = fitted_label(solution.totals.ledger)
-    rows = open_labelled(
-        source, GivenRoles(label, weights), filters=filters, copies=copies, csv=csv
-    )
+    roles = GivenRoles(label, weights)
+    ledger = solution.totals.ledger
+    rows = open_as_fitted(source, roles, ledger, filters=filters, copies=copies, csv=csv)
     with closing(rows):
         warn_of_empty_files(rows)
         label_type = classes.joint_type(rows.label_type(), label_title(rows))

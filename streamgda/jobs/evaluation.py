@@ -25,6 +25,7 @@ class Evaluation:
     unseen: list[Label]  # labels that the model lacks, whose rows all count as errors
     confusion: Array  # true × predicted
     log_loss: float
+    top_k_accuracy: dict[int, float]  # up to 10: how often the truth is among the k likeliest
     calibration: pa.Table  # of the positive class, or with more than two of the predicted one
     positive: Label | None = None  # this and the rest are for two classes
     roc_auc: float | None = None
@@ -56,6 +57,13 @@ class Evaluation:
         return self.log_loss > self.baseline_log_loss > 0
 
     @property
+    def expected_calibration_error(self) -> float:
+        """The mean gap between predicted and observed, over the bins of `calibration`."""
+        bins = self.calibration.to_pydict()
+        gaps = np.abs(np.subtract(bins["predicted"], bins["observed"]))
+        return float(np.average(gaps, weights=bins["count"]))
+
+    @property
     def precision(self) -> Floats:
         return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
 
@@ -78,6 +86,8 @@ class Evaluation:
             "log_loss": self.log_loss,
             "baseline_log_loss": self.baseline_log_loss,
             "loses_to_a_constant": self.loses_to_a_constant,
+            "top_k_accuracy": {str(k): share for k, share in self.top_k_accuracy.items()},
+            "expected_calibration_error": self.expected_calibration_error,
             "classes": [to_json(label) for label in self.classes],
             "unseen": [to_json(label) for label in self.unseen],
             "support": self.support.tolist(),
@@ -114,7 +124,11 @@ def headline(result: Evaluation) -> list[str]:
         f"Accuracy: {result.accuracy:.4f} (majority-class baseline {result.baseline:.4f})",
         f"Balanced accuracy: {result.balanced_accuracy:.4f}",
         f"Log loss: {result.log_loss:.4f} (class-share baseline {result.baseline_log_loss:.4f})",
+        f"Expected calibration error: {result.expected_calibration_error:.4f}",
     ]
+    top = result.top_k_accuracy
+    if shown := [f"top-{k} {top[k]:.4f}" for k in (2, 3, 5) if k < len(top)]:
+        lines.insert(2, f"Accuracy among the likeliest: {', '.join(shown)}")
     if result.loses_to_a_constant:
         lines.append(
             "By log loss the model loses to a constant, most likely by being too sure. Use "

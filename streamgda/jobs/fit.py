@@ -80,12 +80,13 @@ def _basis_options(settings: Settings, landmarks: int | None, seed: int) -> Basi
 @explaining_keywords(hints={})
 def fit(
     source: SourceLike,
-    label: ColumnOrVector,
+    label: ColumnOrVector | None = None,
     kind: str = "lda",
     *,
     features: ColumnNames | None = None,
     exclude: ColumnNames | None = None,
     categorical: ColumnNames | None = None,
+    normalize: bool = False,
     weights: ColumnOrVector | None = None,
     filters: Filters | None = None,
     scatter: str | None = None,
@@ -113,12 +114,15 @@ def fit(
     """`Model(scan(source, label), kind)`, with the options of both; or a flexible model.
 
     Args:
-        source: Parquet or CSV files, folders, globs or URIs; a frame, dataset, stream or array.
-        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        source: Parquet or CSV files, folders, globs or URIs; .npy files; a frame, dataset, stream
+            or array; or an iterable of (X, y) batches.
+        label: A column's name or, for data in memory, a vector; batches bring their own.
+            Unlabelled rows are skipped.
         kind: "lda", "qda", "nb", or "fda" for LDA on a basis that is learnt from a sample.
         features: By default the numeric columns; for "fda", text and times too.
         exclude: Columns to leave out.
         categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
+        normalize: Scale each row's numbers to unit length, here and in scoring.
         weights: Frequencies, given like the label.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         scatter: See `Stats`. By default, only what this model needs is kept.
@@ -179,7 +183,11 @@ def fit(
         progress=progress,
     )
     choice = ColumnChoice.of(
-        features=features, exclude=exclude, categorical=categorical, takes_all=settings.is_flexible
+        features=features,
+        exclude=exclude,
+        categorical=categorical,
+        normalize=normalize,
+        takes_all=settings.is_flexible,
     )
     roles = GivenRoles(label, weights)
     plan = run.open(source, roles, choice, filters=filters, missing=missing, csv=csv)

@@ -61,7 +61,7 @@ def leave_one_out(
     rows = open_labelled(source, GivenRoles(label), filters=filters, copies=copies, csv=csv)
     with closed_on_failure(rows):
         is_known = _is_known_to_be_fitted(rows, solution.totals.ledger)
-        scorer = Scorer(solution.classifier, rows, Wanted.of(keep), decide=leaving_out.decide)
+        scorer = Scorer(solution, rows, Wanted.of(keep), decide=leaving_out.decide)
         engine = Engine(rows, threads, progress=progress)
 
     def batches() -> Iterator[pa.RecordBatch]:

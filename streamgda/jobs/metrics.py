@@ -15,6 +15,8 @@ THRESHOLDS = np.array(
     [0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999]
 )
 
+MOST_RANKS = 10
+
 _MOST_BINS = 1 << 15
 
 
@@ -28,6 +30,19 @@ def row_losses(log_proba: Floats, truth: Codes) -> Floats:
     losses = -picked(log_proba, truth)
     losses[truth < 0] = np.inf
     return np.clip(losses, _EPSILON, _WORST_LOSS, out=losses)
+
+
+def weights_by_rank(log_proba: Floats, truth: Codes, weights: Floats) -> Floats:
+    """(MOST_RANKS,) of the rows whose true class is the likeliest, the next, and so on.
+
+    Of equally likely classes, the first ranks higher.
+    """
+    true = picked(log_proba, truth)
+    ranks = np.add.reduce(true < log_proba.T, dtype=np.int32)
+    tied = np.flatnonzero(np.add.reduce(true == log_proba.T, dtype=np.int32) > 1)
+    is_earlier = np.arange(log_proba.shape[1]) < truth[tied, None]
+    ranks[tied] += np.count_nonzero((log_proba[tied] == true[tied, None]) & is_earlier, axis=1)
+    return np.bincount(ranks, weights * (truth >= 0), MOST_RANKS)[:MOST_RANKS].astype(np.float64)
 
 
 @dataclass(frozen=True)

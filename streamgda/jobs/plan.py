@@ -70,6 +70,7 @@ class Plan:
             filters=self.source.region.description,
             missing=self.missing,
             csv={name: repr(value) for name, value in self.csv.items()},
+            normalize=self.choice.normalize,
             basis=self.basis,
         )
 

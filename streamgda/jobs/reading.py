@@ -11,9 +11,10 @@ from streamgda.data.types import CsvOptions, Filters
 from streamgda.errors import InputError, listing
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.reader import FeatureReader
+from streamgda.sources.batches import Items
 from streamgda.sources.csv.format import Csv
 from streamgda.sources.files.discover import EMPTY
-from streamgda.sources.opening import SourceLike, open_source
+from streamgda.sources.opening import SourceLike, open_source, settled
 from streamgda.sources.source import Request, Sizes, Source, closed_on_failure
 from streamgda.stats.ledger import Ledger
 from streamgda.storage.paths import PARQUET_SUFFIXES
@@ -30,7 +31,8 @@ def open_labelled(
 ) -> Source:
     source = open_source(given, roles, filters=filters, copies=copies, csv=csv, find_gaps=find_gaps)
     with closed_on_failure(source):
-        roles.require_label()
+        if not source.is_labelled:
+            roles.require_label()
         if roles.weights is not None and not arrow.is_number(kind := source.weights_type()):
             column = source.roles.weights
             title = "weights" if column is None else title_of(column)
@@ -38,13 +40,25 @@ def open_labelled(
     return source
 
 
-def fitted_label(ledger: Ledger) -> str:
-    if ledger.label is None:
-        raise InputError(
-            "A label is needed, and the model doesn't record the name of one. Give a column's name "
-            "(--label) or, for data in memory, a vector."
-        )
-    return ledger.label
+def open_as_fitted(
+    given: SourceLike,
+    roles: GivenRoles,
+    ledger: Ledger,
+    *,
+    filters: Filters | None,
+    copies: str,
+    csv: CsvOptions | None,
+) -> Source:
+    """By default with the label that was fitted."""
+    given = settled(given)
+    if roles.label is None and not (isinstance(given, Items) and given.has_labels):
+        if ledger.label is None:
+            raise InputError(
+                "A label is needed, and the model doesn't record the name of one. Give a column's "
+                "name (--label) or, for data in memory, a vector."
+            )
+        roles = roles._replace(label=ledger.label)
+    return open_labelled(given, roles, filters=filters, copies=copies, csv=csv)
 
 
 def label_title(source: Source) -> str:

@@ -114,11 +114,12 @@ class Scan:
 
 def scan(
     source: SourceLike,
-    label: ColumnOrVector,
+    label: ColumnOrVector | None = None,
     *,
     features: ColumnNames | None = None,
     exclude: ColumnNames | None = None,
     categorical: ColumnNames | None = None,
+    normalize: bool = False,
     weights: ColumnOrVector | None = None,
     filters: Filters | None = None,
     scatter: str | Sequence[str] = "class",
@@ -136,12 +137,15 @@ def scan(
     """The statistics of a source, in memory that doesn't grow with its rows.
 
     Args:
-        source: Parquet or CSV files, folders, globs or URIs; a frame, dataset, stream or array.
-        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        source: Parquet or CSV files, folders, globs or URIs; .npy files; a frame, dataset, stream
+            or array; or an iterable of (X, y) batches.
+        label: A column's name or, for data in memory, a vector; batches bring their own.
+            Unlabelled rows are skipped.
         features: By default the numeric columns, other than the label, the weights, partition keys
             and a saved pandas index.
         exclude: Columns to leave out.
         categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
+        normalize: Scale each row's numbers to unit length, here and in scoring.
         weights: Frequencies, given like the label.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         scatter: See `Stats`. Of several, the first is used unless `state` holds another.
@@ -167,7 +171,9 @@ def scan(
         client=client,
         progress=progress,
     )
-    choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
+    choice = ColumnChoice.of(
+        features=features, exclude=exclude, categorical=categorical, normalize=normalize
+    )
     roles = GivenRoles(label, weights)
     plan = run.open(source, roles, choice, filters=filters, missing=missing, csv=csv)
     with closing(plan.source):

@@ -15,7 +15,7 @@ from streamgda.jobs.census import Census
 from streamgda.jobs.reading import warn_of_empty_files
 from streamgda.jobs.scored import Scored
 from streamgda.jobs.scorer import Scorer, Wanted
-from streamgda.model.model import Model, classifier_of, solution_of
+from streamgda.model.model import Model, solution_of
 from streamgda.sources.opening import SourceLike, open_source
 from streamgda.sources.source import Split, closed_on_failure
 from streamgda.storage import parts
@@ -96,8 +96,8 @@ def score(
         source: The rows, as for `scan`.
         destination: A path or URI, which appears only when it is complete.
         keep: Columns of the source to copy.
-        outputs: Any of "prediction", "proba", "log_proba", "log_density", "mahalanobis", "nearest"
-            and "transform". By default the first two, or with `top_k` only the first.
+        outputs: Any of "prediction", "proba", "log_proba", "log_density", "mahalanobis", "nearest",
+            "relative" and "transform". By default the first two, or with `top_k` only the first.
         top_k: Also write the most probable classes and their probabilities.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         copies: For identical files in the source: "error", "skip" or "count".
@@ -114,7 +114,7 @@ def score(
         warn_of_empty_files(rows)
         rows.guard(output)
         engine = Engine(rows, threads, client, progress)
-        scorer = Scorer(solution.classifier, rows, wanted, coded=True)
+        scorer = Scorer(solution, rows, wanted, coded=True)
         scoring = _Scoring(scorer, Census(solution.totals.feature_map, solution.totals.categories))
         run = scoring.on_threads if client is None else scoring.on_cluster
         return run(engine, output)
@@ -147,11 +147,11 @@ def score_batches(
         threads: By default, all cores.
         progress: Show a bar on standard error.
     """
-    classifier = classifier_of(model)
+    solution = solution_of(model)
     wanted = Wanted.of(keep, outputs, top_k)
     rows = open_source(source, filters=filters, copies=copies, csv=csv)
     with closed_on_failure(rows):
         warn_of_empty_files(rows)
-        scorer = Scorer(classifier, rows, wanted)
+        scorer = Scorer(solution, rows, wanted)
         batches = scorer.batches(Engine(rows, threads, progress=progress))
     return pa.RecordBatchReader.from_batches(scorer.schema, batches)

@@ -19,10 +19,21 @@ from streamgda.errors import InputError, listing, require_choice, require_count
 from streamgda.jobs.reading import reader_for, request_for
 from streamgda.kernels import score
 from streamgda.kernels.arrays import Floats, Indices
-from streamgda.model.classifier import Classifier, Features
+from streamgda.model.background import relative_distances
+from streamgda.model.classifier import Features
+from streamgda.model.solve import Solution
 from streamgda.sources.source import Request, Source
 
-OUTPUTS = ("prediction", "proba", "log_proba", "log_density", "mahalanobis", "nearest", "transform")
+OUTPUTS = (
+    "prediction",
+    "proba",
+    "log_proba",
+    "log_density",
+    "mahalanobis",
+    "nearest",
+    "relative",
+    "transform",
+)
 
 Decide: TypeAlias = Callable[[Features, int], tuple[Indices, Floats]]  # as `Classifier.decide`
 
@@ -31,6 +42,7 @@ _KERNEL_OUTPUTS = {
     "log_density": score.LOG_DENSITY,
     "mahalanobis": score.DISTANCES,
     "nearest": score.DISTANCES,
+    "relative": score.DISTANCES,
     "transform": score.COORDINATES,
 }
 _FEW_RANKS = 16  # which are quicker to pick one by one than by sorting
@@ -82,14 +94,15 @@ class Scorer:
 
     def __init__(
         self,
-        classifier: Classifier,
+        solution: Solution,
         source: Source,
         wanted: Wanted,
         *,
         coded: bool = False,
         decide: Decide | None = None,
     ) -> None:
-        self._classifier = classifier
+        self._classifier = classifier = solution.classifier
+        self._background = solution.background if "relative" in wanted.outputs else None
         self._decide = decide or classifier.decide
         self._reader = reader_for(classifier.feature_map, source)
         self._classes = classifier.decision.classes.to_arrow()
@@ -115,7 +128,7 @@ class Scorer:
             return [f"{output}_{name}" for name in self._classifier.decision.classes.to_text()]
         if output == "transform":
             return [f"ld{i + 1}" for i in range(self._classifier.scalings.shape[1])]
-        return ["nearest_distance" if output == "nearest" else output]
+        return [f"{output}_distance" if output in ("nearest", "relative") else output]
 
     def _computed_columns(self) -> Iterator[tuple[str, pa.DataType]]:
         label_type = self._labels(np.empty(0, np.int64)).type
@@ -143,6 +156,10 @@ class Scorer:
                 yield self._labels(best)
             elif output == "nearest":
                 yield arrow.wrap(scores(score.DISTANCES).min(axis=1))
+            elif output == "relative":
+                assert self._background is not None
+                distances = scores(score.DISTANCES)
+                yield arrow.wrap(relative_distances(distances, self._background, features))
             else:
                 matrix = proba if output == "proba" else scores(_KERNEL_OUTPUTS[output])
                 yield from map(arrow.wrap, matrix.T)

@@ -28,6 +28,7 @@ class Tally:
     confusion: Floats  # (K, K)
     strangers: dict[Label, Floats]  # for each label that the model lacks, (K,) by prediction
     calibration: Floats
+    by_rank: Floats
     ranking: Ranking  # stays empty unless there are two classes
     rows: int = 0
     unlabelled: int = 0
@@ -58,6 +59,7 @@ class Tallying(Reduction[Tally]):
             confusion=np.zeros((self._classes, self._classes)),
             strangers={},
             calibration=np.zeros((3, len(metrics.CALIBRATION_EDGES) - 1)),
+            by_rank=np.zeros(metrics.MOST_RANKS),
             ranking=Ranking.empty(),
         )
 
@@ -78,6 +80,7 @@ class Tallying(Reduction[Tally]):
         features = self.classifier.read(batch.take(rows), self.reader)
         best, log_proba = self.classifier.decide(features, LOG_PROBA)
         state.loss += float(np.sum(metrics.row_losses(log_proba, truth) * weights))
+        state.by_rank += metrics.weights_by_rank(log_proba, truth, weights)
 
         is_known = truth >= 0
         cells = truth.astype(np.intp) * is_known * self._classes + best
@@ -114,6 +117,7 @@ class Tallying(Reduction[Tally]):
             state.add_stranger(label, line)
         state.confusion += other.confusion
         state.calibration += other.calibration
+        state.by_rank += other.by_rank
         state.ranking += other.ranking
         state.rows += other.rows
         state.unlabelled += other.unlabelled

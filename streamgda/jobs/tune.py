@@ -22,9 +22,17 @@ from streamgda.errors import (
     require_flag,
 )
 from streamgda.features.choice import ColumnChoice
+from streamgda.jobs.count_classes import count_classes
 from streamgda.jobs.cross_fitting import Folds
 from streamgda.jobs.folds import FoldAssignment, GatherFolds
-from streamgda.jobs.grid import DEFAULT_GRID, Grid, as_columns, candidates_in
+from streamgda.jobs.grid import (
+    DEFAULT_GRID,
+    Grid,
+    as_columns,
+    candidates_in,
+    grid_for_vectors,
+    is_of_vectors,
+)
 from streamgda.jobs.held_out import (
     METRICS,
     FoldScores,
@@ -125,7 +133,7 @@ def _score_folds(
 @explaining_keywords(_GRID_HINTS)
 def tune(
     source: SourceLike,
-    label: ColumnOrVector,
+    label: ColumnOrVector | None = None,
     *,
     folds: int = 5,
     groups: ColumnOrVector | None = None,
@@ -136,6 +144,7 @@ def tune(
     features: ColumnNames | None = None,
     exclude: ColumnNames | None = None,
     categorical: ColumnNames | None = None,
+    normalize: bool = False,
     weights: ColumnOrVector | None = None,
     filters: Filters | None = None,
     missing: str = "use",
@@ -149,17 +158,19 @@ def tune(
 
     Args:
         source: The rows, as for `scan`. They are read twice.
-        label: A column's name or, for data in memory, a vector. Unlabelled rows are skipped.
+        label: A column's name or, for data in memory, a vector; batches bring their own.
+            Unlabelled rows are skipped.
         folds: How many, at least 2.
         groups: A column, given like the label, whose equal values share a fold.
         seed: Another gives other folds.
         grid: Lists of values for `Model`'s options, or several such grids. By default pooling by
-            shrinkage, with LDA, QDA and naive Bayes at the corners.
+            shrinkage, with LDA, QDA and naive Bayes at the corners; for wide vectors, fewer.
         metric: "log_loss", "accuracy" or "balanced_accuracy", to choose the best by.
         calibrate: Calibrate each candidate on the folds that it lacks, before it is measured.
         features: By default the numeric columns.
         exclude: Columns to leave out.
         categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
+        normalize: Scale each row's numbers to unit length, here and in scoring.
         weights: Frequencies, given like the label.
         filters: Rows to read, as for `pyarrow.parquet.read_table`.
         missing: "use" fits incomplete rows too, "error" refuses them, and "drop" skips them.
@@ -176,7 +187,9 @@ def tune(
     candidates = [Settings(**options) for options in given]
     if any(candidate.is_flexible for candidate in candidates):
         raise InputError('kind="fda" tunes itself, so it can\'t be in a grid. Use fit for it.')
-    choice = ColumnChoice.of(features=features, exclude=exclude, categorical=categorical)
+    choice = ColumnChoice.of(
+        features=features, exclude=exclude, categorical=categorical, normalize=normalize
+    )
     roles = GivenRoles(label, weights, groups)
     plan = Plan.open(
         source, roles, choice, filters=filters, missing=missing, copies=copies, csv=csv
@@ -189,6 +202,9 @@ def tune(
             )
         engine = Engine(plan.source, threads, client, progress).numbered()
         feature_map, ledger = plan.choose()
+        if grid is None and is_of_vectors(feature_map):
+            given = grid_for_vectors(len(feature_map.numbers), count_classes(engine), folds)
+            candidates = [Settings(**options) for options in given]
         gather = plan.gather(feature_map, _least_scatter(candidates))
         _check_models_fit(gather, candidates, folds)
 

@@ -17,6 +17,7 @@ class Line(NamedTuple):
     row_step: int
     column_step: int = 0
     validity: int = 0
+    normalised: int = 0
 
 
 class Block:
@@ -34,7 +35,7 @@ class Block:
     @classmethod
     def of_matrix(cls, matrix: Array) -> "Block":
         rows, width = matrix.shape
-        line = address(matrix), tiles.TYPES[matrix.dtype], *matrix.strides, 0
+        line = address(matrix), tiles.TYPES[matrix.dtype], *matrix.strides, 0, 0
         return cls(np.array((line,), np.int64), rows, width, matrix)
 
     @classmethod
@@ -48,6 +49,12 @@ class Block:
         own[:, tiles.ADDRESS] += np.arange(self.width) * own[:, tiles.COLUMN_STEP]
         own[:, tiles.COLUMN_STEP] = 0
         return Block.of_columns([*own.tolist(), *lines], self.rows, (self.owner, owner))
+
+    def normalised(self, columns: int) -> "Block":
+        """With so many leading columns read as a vector of unit length."""
+        layout = self.layout.copy()
+        layout[0, tiles.NORMALISED] = min(columns, self.width)
+        return Block(layout, self.rows, self.width, self.owner)
 
     @property
     def has_nulls(self) -> bool:

@@ -21,17 +21,21 @@ from streamgda.kernels.simd import (
     LANES,
     Pointer,
     if_bit,
+    if_less,
+    lane_sum,
     load,
     load_first,
     pointer_at,
+    splat,
     store,
     store_first,
     transposed,
 )
 
 # The fields of a layout. Steps are in bytes. VALIDITY is 0, or else the address, in bits, of
-# Arrow's marks for the values that aren't null.
-ADDRESS, TYPE, ROW_STEP, COLUMN_STEP, VALIDITY = range(5)
+# Arrow's marks for the values that aren't null. The first line's NORMALISED says how many leading
+# columns of each row are scaled to unit length as they are read.
+ADDRESS, TYPE, ROW_STEP, COLUMN_STEP, VALIDITY, NORMALISED = range(6)
 _CODES = ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")
 TYPES = {np.dtype(code): i for i, code in enumerate(_CODES)}
 FLOAT64 = 0
@@ -204,6 +208,22 @@ def read_column(layout: Layout, j: int, start: int, count: int, spare: Pointer) 
 
 
 @routine
+def _normalise(rows: Pointer, step: int, count: int, width: int) -> None:
+    """Over the values that a row has. One of zeros stays so, as does one that is out of range."""
+    for i in range(count):
+        row = rows + i * step
+        squares = splat(0.0, 1)
+        for j in range(0, width, LANES):
+            values = load_first(row + j, width - j)
+            squares += if_less(-1.0, values * values, values * values, 0.0)
+        length = np.sqrt(lane_sum(squares))
+        if 0 < length < np.inf:
+            factor = 1 / length
+            for j in range(0, width, LANES):
+                store_first(row + j, load_first(row + j, width - j) * factor, width - j)
+
+
+@routine
 def read_rows(
     layout: Layout, width: int, start: int, count: int, spare: Pointer
 ) -> tuple[Pointer, int]:
@@ -214,7 +234,8 @@ def read_rows(
     row_step = layout[0, ROW_STEP]
     column_step = layout[0, COLUMN_STEP]
     address = layout[0, ADDRESS] + start * row_step
-    if layout[0, TYPE] == FLOAT64 and column_step == 8 and row_step % 8 == 0:
+    normalised = layout[0, NORMALISED]
+    if layout[0, TYPE] == FLOAT64 and column_step == 8 and row_step % 8 == 0 and not normalised:
         return pointer_at(address, np.float64), row_step // 8
     band = spare
     rows = spare + BAND_SIZE
@@ -242,6 +263,8 @@ def read_rows(
     else:
         for i in range(count):
             _convert(address + i * row_step, layout[0, TYPE], column_step, width, rows + i * width)
+    if normalised:
+        _normalise(rows, step, count, normalised)
     return rows, step
 
 
@@ -250,7 +273,7 @@ def read_columns(
     layout: Layout, width: int, start: int, count: int, out: Pointer, out_step: int, spare: Pointer
 ) -> None:
     """Copy rows to `out` feature by feature. `spare` is as for `read_rows`."""
-    if lies_by_rows(layout):
+    if lies_by_rows(layout) or layout[0, NORMALISED]:
         rows, step = read_rows(layout, width, start, count, spare)
         transpose(rows, step, count, width, out, out_step)
     else:

@@ -1,6 +1,7 @@
 """From a sample to a basis, with its penalty and its calibration."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +12,7 @@ from streamgda.errors import InputError
 from streamgda.features.basis import Basis, Functions
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.one_hot import level_numbers, with_indicators
+from streamgda.features.profile import Profile
 from streamgda.kernels.block import Block
 from streamgda.learning.copies import without_copies
 from streamgda.learning.curves import axes_of, common_levels
@@ -81,7 +83,9 @@ def learn_basis(
             'kind="fda" learns its basis from what tells classes apart, and these rows have only '
             "one class. Start with rows of every class."
         )
-    sample = without_copies(sample)
+    profile = Profile.of(sample.values, sample.weights)
+    is_dead = feature_map.too_small(profile.deviations)
+    sample = without_copies(replace(sample, values=np.where(is_dead, 0, sample.values)))
     random = np.random.default_rng(text_hash(options.seed, "basis"))
     levels = common_levels(sample.levels)
     numbers = Block.of_matrix(sample.values)
@@ -109,4 +113,5 @@ def learn_basis(
             ridge.evidence(), checked.truth, checked.weights, sample.classes, ridge.shares
         ),
         influence=influence(feature_map, functions, ridge.slopes, examples, random),
+        profile=profile,
     )

@@ -14,6 +14,7 @@ from streamgda.features.reader import FeatureReader
 from streamgda.kernels.arrays import Floats
 from streamgda.learning.sample import Sample
 from streamgda.model.classifier import Classifier
+from streamgda.threads import ordered_map
 
 _ABSENT = -50.0  # the log-posterior of a class that a fold's classifier lacks
 
@@ -45,7 +46,12 @@ class HeldOut:
 
 
 def calibration_from(
-    parts: Iterable[HeldOut], classes: Vocabulary, shares: Floats, *, keeps_shares: bool = False
+    parts: Iterable[HeldOut],
+    classes: Vocabulary,
+    shares: Floats,
+    threads: int,
+    *,
+    keeps_shares: bool = False,
 ) -> Calibration:
     """For a model with these classes and shares. Unless it `keeps_shares`, it takes the rows'."""
     parts = [part for part in parts if part.known.rows]
@@ -54,7 +60,7 @@ def calibration_from(
             "No row is left to calibrate on: none has a class that was fitted without it. Check "
             "the label and the filters, or give more rows."
         )
-    evidence = np.concatenate([part.evidence(classes) for part in parts])
+    evidence = np.concatenate(list(ordered_map(lambda own: own.evidence(classes), parts, threads)))
     truth = np.concatenate([classes.slots_of(part.known.labels, "The label") for part in parts])
     weights = np.concatenate([part.known.weights for part in parts])
     if keeps_shares:

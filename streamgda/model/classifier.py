@@ -14,6 +14,7 @@ from streamgda.errors import InputError
 from streamgda.features.feature_map import FeatureMap
 from streamgda.features.one_hot import Levels, feature_names, level_numbers, with_indicators
 from streamgda.features.reader import FeatureReader
+from streamgda.features.records import Record, RecordReader
 from streamgda.kernels.arrays import Codes, Floats, Indices
 from streamgda.kernels.block import Block
 from streamgda.kernels.form import Form, projection_form
@@ -105,7 +106,7 @@ class Classifier:
             return self._distance_form
         if output == COORDINATES:
             return self._projection_form
-        return (self.for_evidence if self.decision.calibration else self)._posterior_form
+        return (self._for_evidence if self.decision.calibration else self)._posterior_form
 
     def cost_of(self, output: int) -> int:
         """As `Form.cost`."""
@@ -119,23 +120,45 @@ class Classifier:
         return self.decision.calibrator if output in (PROBA, LOG_PROBA, BEST) else None
 
     @cached_property
-    def for_evidence(self) -> "Classifier":
-        """The one whose log-posteriors a calibration reads."""
+    def _for_evidence(self) -> "Classifier":
         return replace(self, decision=self.decision.for_evidence())
 
     def evidence(self, features: Features) -> Floats:
         """What a calibration reads."""
-        return self.for_evidence.scores(features, LOG_PROBA)
+        return self._for_evidence.scores(features, LOG_PROBA)
 
-    def _level_lines(self, columns: Mapping[str, Encoded], rows: int) -> Codes:
-        tables = self.gaussians.categories
-        levels = np.empty((len(tables), rows), np.int32)
+    @property
+    def indicated(self) -> tuple[Levels, ...]:
+        """The levels whose indicators follow the numbers in a block of `Features`."""
+        return self.one_hot
+
+    @cached_property
+    def counted(self) -> list[Levels]:
+        """Those of the categorical columns that have likelihoods of their own."""
+        return [table.seen for table in self.gaussians.categories]
+
+    def _level_lines(self, numbers: Sequence[Codes] | Codes, rows: int) -> Codes:
+        """From each counted column's level numbers."""
+        levels = np.empty((len(self.counted), rows), np.int32)
         first_line = 1
-        for lines, table in zip(levels, tables, strict=True):
-            numbers = table.seen.numbers_of_rows(columns[table.name])
-            lines[:] = np.where(numbers < 0, 0, numbers + first_line)
-            first_line += len(table.seen)
+        for lines, own, seen in zip(levels, numbers, self.counted, strict=True):
+            lines[:] = np.where(own < 0, 0, own + first_line)
+            first_line += len(seen)
         return levels
+
+    @cached_property
+    def _record_reader(self) -> RecordReader:
+        return RecordReader(self.feature_map, self.indicated, self.counted)
+
+    def read_records(self, records: Sequence[Record]) -> Features | None:
+        """None if they must be read as a batch."""
+        found = self._record_reader.read(records)
+        if found is None:
+            return None
+        block, numbers = found
+        levels = self._level_lines(numbers, block.rows) if self.counted else NO_LEVELS
+        reader = FeatureReader.by_name(self.feature_map)
+        return Features(Batch({}, block.rows), reader, block, {}, levels)
 
     def read(self, batch: Batch, reader: FeatureReader) -> Features:
         block = reader.block(batch)
@@ -147,7 +170,7 @@ class Classifier:
         if any(own.min(initial=0) < 0 for own in numbers):
             strangers = list(worth_a_model(self.gaussians, np.column_stack(numbers) < 0))
         block = with_indicators(block, self.one_hot, numbers)
-        levels = self._level_lines(columns, batch.rows)
+        levels = self._level_lines(level_numbers(self.counted, columns), batch.rows)
         return Features(batch, reader, block, columns, levels, strangers)
 
     @cached_property
@@ -218,7 +241,7 @@ class Classifier:
 def _fault(features: Features, row: int, *, refuses_gaps: bool) -> InputError:
     batch = features.batch
     reader = features.reader
-    block = reader.block(batch)
+    block = features.block
     _, grade = grade_rows(block.row(row))
     if grade == OUT_OF_RANGE or (grade and refuses_gaps):
         return reader.fault(batch, block, row, 'Fill it, or use missing="use".')

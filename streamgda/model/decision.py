@@ -49,6 +49,11 @@ class Decision:
             return None
         return Calibrator(self.calibration, self.shares, self.log_priors)
 
+    @property
+    def log_priors_of_gaussians(self) -> Floats:
+        """Those that go with the likelihoods. A calibration brings the others in later."""
+        return np.log(self.shares) if self.calibration else self.log_priors
+
     @cached_property
     def labels(self) -> Array:
         return self.classes.to_numpy()

@@ -13,6 +13,27 @@ from streamgda.model.settings import Settings
 from streamgda.stats.moments import Moments
 from streamgda.stats.totals import Totals
 
+_UNIT_OF_A_DEAD_ELEMENT = 1e7  # times its resolution, so that its flicker adds to no distance
+
+
+def _with_dead_elements_constant(totals: Totals) -> tuple[Moments, Floats]:
+    """In units of their own, their rounding would count like anything. With the least units."""
+    moments = totals.moments
+    units = np.zeros(moments.width)
+    if totals.feature_map.basis or not totals.feature_map.epsilons:
+        return moments, units
+    means, variances = moments.overall(totals.order)
+    deviations = np.sqrt(variances[: totals.numeric])
+    resolutions = totals.feature_map.resolutions(deviations)
+    dead = np.flatnonzero(deviations < resolutions)
+    if len(dead):
+        features = np.arange(moments.width)
+        features[dead] = -1
+        moments = moments.select(features.tolist(), classes=len(totals.classes))
+        moments.state.means[:, 0, dead] = means[dead]
+        units[dead] = _UNIT_OF_A_DEAD_ELEMENT * resolutions[dead]
+    return moments, units
+
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
@@ -25,6 +46,7 @@ class Estimates:
     pooled_divisor: float
     indicators: list[slice]  # the features of each one-hot column
     basis: Basis | None  # whose penalty the pooled covariance then includes
+    least_units: Floats  # (d,) for features that are constant
 
     @classmethod
     def of(cls, totals: Totals, settings: Settings) -> "Estimates":
@@ -42,7 +64,8 @@ class Estimates:
             )
         indicators = spans(totals.one_hot, totals.numeric)
         basis = totals.feature_map.basis
-        return cls(totals.moments, slots, counts, divisors, pooled_divisor, indicators, basis)
+        moments, units = _with_dead_elements_constant(totals)
+        return cls(moments, slots, counts, divisors, pooled_divisor, indicators, basis, units)
 
     @property
     def correction(self) -> float:

@@ -10,7 +10,7 @@ Classes always share the covariance of any indicators, and the slopes of the num
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,27 @@ class Amounts:
     pooled_shrinkage: float = 0.0  # of C, before the classes are pooled with it
     borrows_spread: bool = False  # a column without spread takes that of the class means
     is_for_few_rows: bool = False  # whether the rows' scarcity chose them, and no option
+    # At last Σ becomes scale·Σ + ridge·I. Units then matter, so only the estimators ask for it.
+    scale: float = 1.0
+    ridge: float = 0.0
+
+
+class Ridge(NamedTuple):
+    """scikit-learn's remedies: `reg_param`, and `var_smoothing`."""
+
+    scale: float = 1.0
+    added: float = 0.0
+    share_of_largest: float = 0.0  # variance of any feature, among all the rows
+
+    def applied(self, amounts: Amounts, estimates: Estimates) -> Amounts:
+        added = self.added
+        if self.share_of_largest:
+            _, variances = estimates.moments.overall(estimates.slots)
+            added += self.share_of_largest * float(variances.max())
+        return replace(amounts, scale=self.scale, ridge=added)
+
+
+NO_RIDGE = Ridge()
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +132,8 @@ class DiagonalFamily(Family):
             blends = own + self.amounts.pooling[:, None] * estimates.pooled_variances
         if self.amounts.borrows_spread:
             blends = blends + estimates.borrowable_variances
-        return self._shrunk_variances(blends, self.amounts.shrinkage)
+        shrunk = self._shrunk_variances(blends, self.amounts.shrinkage)
+        return self.amounts.scale * shrunk + self.amounts.ridge
 
     def matrices(self) -> Floats:
         return self.variances()[:, :, None] * np.eye(self.estimates.moments.width)
@@ -161,7 +183,11 @@ class DenseFamily(Family):
         blends = self.blends(groups)
         if self.amounts.borrows_spread:
             diagonals(blends)[:] += self.estimates.borrowable_variances
-        return self._shrink(blends, self.amounts.shrinkage[groups])
+        self._shrink(blends, self.amounts.shrinkage[groups])
+        if self.amounts.ridge:
+            blends *= self.amounts.scale
+            diagonals(blends)[:] += self.amounts.ridge
+        return blends
 
     @cached_property
     def slack(self) -> Floats | float:

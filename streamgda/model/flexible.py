@@ -6,7 +6,7 @@ import numpy as np
 
 from streamgda.data.batch import Batch
 from streamgda.features.basis import Functions
-from streamgda.features.one_hot import level_numbers, with_indicators
+from streamgda.features.one_hot import Levels, level_numbers, with_indicators
 from streamgda.features.reader import FeatureReader
 from streamgda.kernels.arrays import Floats, Indices
 from streamgda.kernels.block import Block
@@ -50,6 +50,10 @@ class FlexibleClassifier(Classifier):
     def functions(self) -> Functions:
         assert self.feature_map.basis is not None
         return self.feature_map.basis.functions
+
+    @property
+    def indicated(self) -> tuple[Levels, ...]:
+        return self.functions.levels
 
     @cached_property
     def origin(self) -> Floats:
@@ -98,8 +102,7 @@ class FlexibleClassifier(Classifier):
         if self.refuses_gaps and (faulty := np.flatnonzero(grade_rows(block)[0])).size:
             raise reader.fault(batch, block, int(faulty[0]), 'Fill it, or use missing="use".')
         columns = reader.levels(batch)
-        levels = self.functions.levels
-        block = with_indicators(block, levels, level_numbers(levels, columns))
+        block = with_indicators(block, self.indicated, level_numbers(self.indicated, columns))
         return Features(batch, reader, block, columns, NO_LEVELS)
 
     def _linear_scores(self, features: Features) -> Floats:

@@ -52,13 +52,20 @@ def _quadratic_form(gaussians: Gaussians, mixture: Mixture) -> Form:
     return form.per_class_form(mixture, lowers=lowers, means=means)
 
 
+def linear_terms(gaussians: Gaussians) -> tuple[Floats, Floats] | None:
+    """Σ⁻¹·μ and μᵀ·Σ⁻¹·μ for each centred mean, if linear scores would keep their digits."""
+    if gaussians.covariance.groups > 1 or not len(gaussians.centre):
+        return None
+    slopes, lengths = gaussians.precision_times(gaussians.offsets)
+    return (slopes, lengths) if lengths.max() < _FARTHEST_LINEAR else None
+
+
 def posterior_form(gaussians: Gaussians, log_priors: Floats) -> Form:
     """It may drop whatever all classes share."""
     mixture = _mixture(gaussians, log_priors, ignores_constants=True)
-    if gaussians.covariance.groups == 1 and len(gaussians.centre):
-        slopes, lengths = gaussians.precision_times(gaussians.offsets)
-        if lengths.max() < _FARTHEST_LINEAR:
-            return form.linear_form(mixture, slopes=-2 * slopes, constants=lengths)
+    if terms := linear_terms(gaussians):
+        slopes, lengths = terms
+        return form.linear_form(mixture, slopes=-2 * slopes, constants=lengths)
     return _quadratic_form(gaussians, mixture)
 
 

@@ -7,16 +7,17 @@ import pyarrow as pa
 
 from streamgda.data.batch import Batch
 from streamgda.data.columns import StoredColumn
-from streamgda.data.frames import as_batch
 from streamgda.data.types import Matrix
 from streamgda.engine.sizes import SMALLEST_SPLIT_VALUES, sizes_in_memory
 from streamgda.errors import InputError
 from streamgda.features.reader import FeatureReader
+from streamgda.features.records import as_rows, records_in
 from streamgda.kernels.arrays import Array, Floats
 from streamgda.kernels.block import Block
 from streamgda.kernels.form import Form
-from streamgda.kernels.score import BEST, LOG_DENSITY, LOG_PROBA, score
+from streamgda.kernels.score import BEST, DISTANCES, LOG_DENSITY, LOG_PROBA, score
 from streamgda.kernels.tiles import TYPES
+from streamgda.model.background import relative_distances
 from streamgda.model.classifier import Classifier, Features
 from streamgda.threads import ordered_map, thread_count
 
@@ -53,7 +54,13 @@ def _map_rows(
     out: Array | None,
 ) -> Array:
     """Fill an array whose rows have the shape and type of those of `like`."""
-    batch = as_batch(X)
+    records = records_in(X, classifier.feature_map)
+    if records and out is None and (features := classifier.read_records(records)):
+        result = np.empty((len(records), *like.shape[1:]), like.dtype)
+        fill(features, result)
+        return result
+
+    batch = as_rows(records or X, classifier.feature_map)
     reader = FeatureReader.of_batch(classifier.feature_map, batch)
     result = _checked(out, (batch.rows, *like.shape[1:]), like.dtype)
     if out is not None and any(_overlaps(out, batch.columns[key]) for key in reader.columns):
@@ -83,7 +90,10 @@ def _score_small(classifier: Classifier, X: Matrix, form: Form, output: int) -> 
         return None
     out = np.empty((rows, form.classes))
     calibrator = classifier.calibrator_for(output)
-    if score(form, Block.of_matrix(X), LOG_PROBA if calibrator else output, out) < rows:
+    block = Block.of_matrix(X)
+    if classifier.feature_map.normalizes:
+        block = block.normalised(width)
+    if score(form, block, LOG_PROBA if calibrator else output, out) < rows:
         return None
     return calibrator.fill(out, output, np.empty_like(out), best=None) if calibrator else out
 
@@ -114,3 +124,13 @@ def predictions(classifier: Classifier, X: Matrix, out: Array | None) -> Array:
         labels.take(best, out=target, mode="clip")
 
     return _map_rows(classifier, X, fill, cost=classifier.cost_of(BEST), like=labels, out=out)
+
+
+def relative(
+    classifier: Classifier, background: Classifier, X: Matrix, out: Array | None
+) -> Floats:
+    def fill(features: Features, target: Floats) -> None:
+        target[:] = relative_distances(classifier.scores(features, DISTANCES), background, features)
+
+    cost = classifier.cost_of(DISTANCES) + background.cost_of(DISTANCES)
+    return _map_rows(classifier, X, fill, cost=cost, like=np.empty(0), out=out)

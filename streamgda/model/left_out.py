@@ -37,7 +37,7 @@ def _require_plain(solution: Solution) -> None:
         'kind="fda"': totals.feature_map.basis,
         "a calibration, which Model(model.stats, ...) lacks": decision.calibration,
         "the remedies for few rows, which shrinkage=0 turns off": amounts.is_for_few_rows,
-        "pooling or shrinkage": is_between,
+        "pooling or shrinkage": is_between or amounts.ridge,
         "n_components": solution.classifier.gaussians.n_components,
         "categorical columns": totals.categories,
         'incomplete rows, which missing="drop" skips': solution.completed.filling,

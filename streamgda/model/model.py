@@ -196,7 +196,8 @@ class Model:
 
         Args:
             X: An array, whose columns are matched by position, or a frame or Arrow table, whose
-                columns are matched by name.
+                columns are matched by name. Or one row as a dictionary or a Series; or a list of
+                dictionaries.
             out: An array to fill and return.
         """
         return in_memory.predictions(self._classifier, X, out)
@@ -236,6 +237,17 @@ class Model:
             out: An array to fill and return.
         """
         return in_memory.scores(self._classifier, X, score.DISTANCES, out)
+
+    def relative_distance(self, X: Matrix, *, out: Array | None = None) -> Floats:
+        """(n,) the least squared distance from a class, less that from one Gaussian of all rows.
+
+        It is high for a row of a class that the model lacks.
+
+        Args:
+            X: As for `predict`.
+            out: An array to fill and return.
+        """
+        return in_memory.relative(self._classifier, self._solution.background, X, out)
 
     def transform(self, X: Matrix, *, out: Array | None = None) -> Floats:
         """(n, r) Fisher's coordinates; NaN for an incomplete row.

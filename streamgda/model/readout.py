@@ -21,8 +21,13 @@ class Readout:
     shares: Floats  # (K,) of the fitted rows
     products: Floats  # (K, K) m·Σ⁻¹·mᵀ
 
+    @property
+    def constants(self) -> Floats:
+        """(K,) what turns the scores into log-likelihoods."""
+        return -np.diag(self.products) / 2
+
     def posterior_form(self, log_priors: Floats) -> Form:
-        return softmax_form(np.eye(len(log_priors)), log_priors - np.diag(self.products) / 2)
+        return softmax_form(np.eye(len(log_priors)), log_priors + self.constants)
 
     @cached_property
     def _from_fitted(self) -> Floats:
@@ -33,10 +38,13 @@ class Readout:
         return (fitted - self.shares) @ self._from_fitted
 
     @cached_property
+    def to_fitted(self) -> Floats:
+        """(K, K) the fitted values are the shares plus s times this."""
+        return np.linalg.pinv(self._from_fitted).astype(np.float64)
+
+    @cached_property
     def _evidence_forms(self) -> tuple[Form, Form]:
-        to_fitted = np.linalg.pinv(self._from_fitted).astype(np.float64)
-        fitted = affine_form(to_fitted.T, self.shares)
-        return self.posterior_form(np.log(self.shares)), fitted
+        return self.posterior_form(np.log(self.shares)), affine_form(self.to_fitted.T, self.shares)
 
     def evidence(self, scores: Floats) -> Floats:
         """(n, 2·K) the log-posteriors, and then the fitted values."""

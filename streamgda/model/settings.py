@@ -19,7 +19,7 @@ PriorsLike: TypeAlias = str | Mapping[Label, float] | Sequence[float] | ArrayLik
 CostsLike: TypeAlias = Mapping[Label, Mapping[Label, float]] | ArrayLike | Costs
 
 
-def _fraction(option: str, value: object, also: str = "") -> float:
+def fraction(option: str, value: object, also: str = "") -> float:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{option} must be a number from 0 to 1{also}, not {value!r}.")
     return float(value)
@@ -48,9 +48,9 @@ class Settings:
         if not isinstance(self.unbiased, bool):
             self._normalise("unbiased", bool(self.unbiased))
         if self.pooling is not None:
-            self._normalise("pooling", _fraction("pooling", self.pooling))
+            self._normalise("pooling", fraction("pooling", self.pooling))
         if self.shrinkage is not None and str(self.shrinkage) != "auto":
-            self._normalise("shrinkage", _fraction("shrinkage", self.shrinkage, ' or "auto"'))
+            self._normalise("shrinkage", fraction("shrinkage", self.shrinkage, ' or "auto"'))
         if self.n_components is not None:
             require_count("n_components", self.n_components)
             if not self.is_shared:

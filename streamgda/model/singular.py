@@ -51,7 +51,7 @@ class _Columns(NamedTuple):
 
 
 def _judge_columns(
-    variances: Floats, noise: Floats, centre: Floats, offsets: Floats, names: Sequence[str]
+    family: Family, variances: Floats, centre: Floats, offsets: Floats, names: Sequence[str]
 ) -> _Columns:
     def refuse(columns: Mask, problem: str) -> None:
         if columns.any():
@@ -59,8 +59,8 @@ def _judge_columns(
 
     is_flat = variances == 0
     gaps = np.ptp(offsets, axis=0)
-    blur = np.sqrt(noise)
-    size = np.abs(offsets + centre).max(axis=0)
+    blur = np.sqrt(family.shares @ family.noise)
+    size = np.maximum(np.abs(offsets + centre).max(axis=0), family.estimates.least_units)
     scale = np.where(is_flat, offsets.std(axis=0), np.sqrt(variances))
     constant = is_flat & (gaps <= 1e-6 * blur)
     separating = is_flat & ~constant
@@ -142,10 +142,21 @@ def _within_pooled(own: Floats, noise: Floats, regular: Floats) -> tuple[Floats,
     return axes.T, np.where(is_empty, 1.0, variances), is_empty
 
 
+def _factor_varying(covariances: Floats, noise: Floats, varying: Mask) -> tuple[Floats, Mask]:
+    """`factor_if_regular` without the constant columns, whose loadings are 0."""
+    if varying.all():
+        return factor_if_regular(covariances, noise)
+    own, is_regular = factor_if_regular(covariances[:, varying][:, :, varying], noise[:, varying])
+    factors = np.zeros((*own.shape[:2], len(varying)))
+    factors[:, :, varying] = own
+    return factors, is_regular
+
+
 def _factor_classes(family: DenseFamily, pooled: Factored, regular_count: int) -> Factored:
     [shared] = pooled.covariance.factors
     [shared_log_determinant] = pooled.covariance.log_determinants
     regular, irregular = np.split(shared, [regular_count])
+    varying = ~pooled.singularities.constant
     classes = len(family.groups)
     noise = family.noise
     factors = np.empty((classes, *shared.shape))
@@ -154,11 +165,12 @@ def _factor_classes(family: DenseFamily, pooled: Factored, regular_count: int) -
     for chunk in family.chunks():
         covariances = family.covariances(chunk)
         is_regular = np.zeros(len(chunk), bool)
-        if not len(irregular):
-            own_factors, is_regular = factor_if_regular(covariances, noise[chunk])
-            factors[chunk] = own_factors
-            logs = np.log(diagonals(own_factors)[is_regular])
-            log_determinants[chunk[is_regular]] = -2 * logs.sum(axis=1)
+        if 0 < regular_count == np.count_nonzero(varying):
+            own_factors, is_regular = _factor_varying(covariances, noise[chunk], varying)
+            factors[chunk, :regular_count] = own_factors
+            factors[chunk, regular_count:] = irregular
+            logs = np.log(diagonals(own_factors[is_regular][:, :, varying])).sum(axis=1)
+            log_determinants[chunk[is_regular]] = -2 * (logs + np.log(irregular.max(axis=1)).sum())
         for k, own in zip(chunk[~is_regular], covariances[~is_regular], strict=True):
             axes, variances, is_empty = _within_pooled(own, noise[k], regular)
             factors[k] = np.vstack([axes @ regular / np.sqrt(variances)[:, None], irregular])
@@ -189,16 +201,23 @@ def _factor_diagonal(own: Floats, pooled: Floats, offsets: Floats, columns: _Col
     return Factored(covariance, np.where(constant, 0.0, offsets), found)
 
 
+def factorise_average(
+    family: DenseFamily, centre: Floats, offsets: Floats, names: Sequence[str]
+) -> tuple[Factored, int]:
+    """The covariance that the groups pool to, and how many of its directions are regular."""
+    noise = family.shares @ family.noise
+    pooled = family.average()
+    columns = _judge_columns(family, np.diag(pooled), centre, offsets, names)
+    return _factor_pooled(pooled, noise, offsets, columns)
+
+
 def factorise(family: Family, centre: Floats, offsets: Floats, names: Sequence[str]) -> Factored:
     """A family's covariances, ready to use. `offsets` are the class means, less `centre`."""
-    noise = family.shares @ family.noise
     if isinstance(family, DiagonalFamily):
         own = family.variances()
         pooled = np.einsum("k,k...", family.shares, own)
-        columns = _judge_columns(pooled, noise, centre, offsets, names)
+        columns = _judge_columns(family, pooled, centre, offsets, names)
         return _factor_diagonal(own, pooled, offsets, columns)
     assert isinstance(family, DenseFamily)
-    pooled = family.average()
-    columns = _judge_columns(np.diag(pooled), noise, centre, offsets, names)
-    shared, regular_count = _factor_pooled(pooled, noise, offsets, columns)
+    shared, regular_count = factorise_average(family, centre, offsets, names)
     return shared if family.settings.is_shared else _factor_classes(family, shared, regular_count)

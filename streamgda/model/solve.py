@@ -9,10 +9,11 @@ from streamgda.calibration.calibration import Calibration
 from streamgda.errors import InputError
 from streamgda.kernels.arrays import Floats
 from streamgda.model import few_rows, flexible, singular
+from streamgda.model.background import background_of
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import Decision
 from streamgda.model.estimates import Estimates
-from streamgda.model.family import Family
+from streamgda.model.family import NO_RIDGE, Family, Ridge
 from streamgda.model.gaussians import Gaussians
 from streamgda.model.settings import Settings
 from streamgda.model.singular import Singularities
@@ -42,6 +43,10 @@ class Solution:
     def calibrated(self, calibration: Calibration | None) -> "Solution":
         """With this calibration or with none, whatever it had."""
         return replace(self, classifier=self.classifier.calibrated(calibration))
+
+    @cached_property
+    def background(self) -> Classifier:
+        return background_of(self.classifier, self.family)
 
     @cached_property
     def covariances(self) -> Floats:
@@ -76,14 +81,17 @@ def check_kind(totals: Totals, settings: Settings) -> None:
         )
 
 
-def solve(totals: Totals, settings: Settings, filled: Completed | None = None) -> Solution:
+def solve(
+    totals: Totals, settings: Settings, filled: Completed | None = None, ridge: Ridge = NO_RIDGE
+) -> Solution:
     """`totals` must not change afterwards."""
     check_kind(totals, settings)
     filled = filled or completed_for(totals, settings.structure)
     plain = Family.of(Estimates.of(filled.totals, settings), settings)
     if basis := totals.feature_map.basis:
         return solve_family(totals, filled, plain).calibrated(basis.calibration)
-    return solve_family(totals, filled, plain.with_amounts(few_rows.choose_amounts(plain)))
+    amounts = ridge.applied(few_rows.choose_amounts(plain), plain.estimates)
+    return solve_family(totals, filled, plain.with_amounts(amounts))
 
 
 def solve_family(totals: Totals, filled: Completed, family: Family) -> Solution:
@@ -92,7 +100,7 @@ def solve_family(totals: Totals, filled: Completed, family: Family) -> Solution:
     classes, slots = filled.totals.classes.sorted()
     tables = filled.totals.categories
     decision = Decision.of(settings, classes, family.estimates.counts)
-    centre, offsets = filled.totals.moments.centred_means(slots)
+    centre, offsets = family.estimates.moments.centred_means(slots)
     if settings.is_flexible:
         factored = flexible.factorise(family.estimates, offsets)
         tables = ()  # The basis has indicators of its own.

@@ -34,6 +34,8 @@ def write(path: PathLike, solution: Solution, *, overwrite: bool, keep_paths: bo
         pooled_shrinkage=used.pooled_shrinkage,
         borrows_spread=used.borrows_spread,
         is_for_few_rows=used.is_for_few_rows,
+        scale=used.scale,
+        ridge=used.ridge,
     )
     model = msgspec.convert(arguments, StoredSettings)
     stored.write(
@@ -63,6 +65,8 @@ def _amounts(found: StoredAmounts, family: Family) -> Amounts:
         pooled_shrinkage=found.pooled_shrinkage,
         borrows_spread=found.borrows_spread,
         is_for_few_rows=found.is_for_few_rows,
+        scale=found.scale,
+        ridge=found.ridge,
     )
 
 

@@ -108,6 +108,7 @@ def describe(solution: Solution) -> dict[str, Json]:
         "classes": [to_json(label) for label in decision.labels],
         "counts": list(map(text.count, family.estimates.counts.tolist())),
         "priors": decision.priors.tolist(),
+        "normalize": totals.feature_map.normalizes,
         "features": list(totals.feature_map.titles),
         "categorical": list(totals.feature_map.categorical),
         "left_out": dict(ledger.left_out),
@@ -202,6 +203,8 @@ def _details(solution: Solution) -> Iterator[str]:
     feature_map = solution.totals.feature_map
     if numbers := feature_map.titles:
         yield f"Features ({len(numbers):,}): {_abridged(numbers)}"
+    if feature_map.normalizes:
+        yield "Each row's features are scaled to unit length."
     if counted := feature_map.categorical:
         yield f"Categorical ({len(counted):,}): {_abridged(counted)}"
     if feature_map.basis:

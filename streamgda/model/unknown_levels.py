@@ -45,17 +45,23 @@ def without(gaussians: Gaussians, columns: Collection[str]) -> Gaussians:
     numeric = len(stays) - sum(map(len, one_hot))
     for levels, span in zip(one_hot, spans(one_hot, numeric), strict=True):
         stays[span] = levels.column not in columns
+    encoded = tuple(table for table in gaussians.encoded if table.name not in columns)
+    return replace(marginal(gaussians, stays), encoded=encoded)
+
+
+def marginal(gaussians: Gaussians, stays: Mask) -> Gaussians:
+    """Of some features."""
     return replace(
         gaussians,
         centre=gaussians.centre[stays],
         offsets=gaussians.offsets[:, stays],
-        covariance=_marginal(gaussians, stays),
+        covariance=_marginal_covariance(gaussians, stays),
         constant=gaussians.constant[stays],
-        encoded=tuple(table for table in gaussians.encoded if table.name not in columns),
+        reduced_in=None,
     )
 
 
-def _marginal(gaussians: Gaussians, stays: Mask) -> Covariance:
+def _marginal_covariance(gaussians: Gaussians, stays: Mask) -> Covariance:
     """With the leaving features first, the last block of a factor's triangle whitens the rest."""
     covariance = gaussians.covariance
     leaving = int(np.count_nonzero(~stays))

@@ -65,7 +65,7 @@ def _evidence(view: _View, decision: Decision, points: Floats, *, is_flexible: b
         origin = decision.shares @ view.means
         means = view.means - origin
         return Readout(decision.shares, means @ means.T).evidence((points - origin) @ means.T)
-    joint = view.log_densities(points) + np.log(decision.shares)
+    joint = view.log_densities(points) + decision.log_priors_of_gaussians
     return joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
 
 

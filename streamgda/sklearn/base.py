@@ -29,6 +29,7 @@ from streamgda.kernels.arrays import Array, Floats
 from streamgda.kernels.score import LOG_PROBA, PROBA
 from streamgda.kernels.tiles import TYPES
 from streamgda.model import in_memory
+from streamgda.model.family import NO_RIDGE, Ridge
 from streamgda.model.model import Model
 from streamgda.model.settings import PriorsLike, Settings
 from streamgda.sklearn.learnt import Learnt
@@ -86,6 +87,9 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
             shrink_to=getattr(self, "shrink_to", None) or target,
             unbiased=getattr(self, "unbiased", False),
         )
+
+    def _ridge(self) -> Ridge:
+        return NO_RIDGE
 
     def _is_array_as_fitted(self, X: Matrix) -> bool:
         if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
@@ -158,6 +162,7 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
         """`is_whole` says that these rows are all that there will be."""
         reset = not self.__sklearn_is_fitted__()
         settings = self._settings()
+        ridge = self._ridge()
         declared = None if reset else self._learnt.declared
         if classes is not None:
             given = np.unique(np.asarray(classes))
@@ -178,7 +183,9 @@ class StreamingClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("No row counts: every weight is zero, or every label is missing.")
         if reset:
             self._is_text = isinstance(y, np.ndarray) and y.dtype.kind == "U"
-        self._learnt = Learnt(stats, settings, declared, refuses_gaps=self.missing == "error")
+        self._learnt = Learnt(
+            stats, settings, ridge, declared, refuses_gaps=self.missing == "error"
+        )
         return self
 
     def fit(self, X: Matrix, y: Vector, sample_weight: Weights = None) -> Self:

@@ -1,5 +1,7 @@
 """LDA, QDA and naive Bayes, with the fitted attributes of scikit-learn's own."""
 
+from dataclasses import replace
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -9,12 +11,14 @@ from sklearn.base import (
 )
 
 from streamgda.data.types import Matrix, Vector
-from streamgda.errors import InputError, require_count
+from streamgda.errors import InputError, require_choice, require_count
 from streamgda.kernels.arrays import Floats
 from streamgda.kernels.score import COORDINATES
 from streamgda.model import linear
 from streamgda.model.covariance import DiagonalCovariance
-from streamgda.model.settings import PriorsLike, Settings
+from streamgda.model.family import Ridge
+from streamgda.model.model import solution_of
+from streamgda.model.settings import PriorsLike, Settings, fraction
 from streamgda.sklearn.base import StreamingClassifier, Weights
 
 
@@ -41,10 +45,13 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
     """Linear discriminant analysis, in chunks of any size.
 
     Args:
+        solver: Any of scikit-learn's. It changes nothing.
         shrinkage: From 0 to 1, or "auto", as in scikit-learn. By default it fades in where the rows
             are few.
         priors: One for each class. By default, the class shares.
         n_components: How many of Fisher's coordinates `transform` gives. It changes no prediction.
+        store_covariance: It changes nothing: `covariance_` is always there.
+        tol: It changes nothing: rank is judged without units.
         shrink_to: "diagonal" or "identity". By default, what scikit-learn would use.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
         missing: "use" fits incomplete rows too, and "drop" skips them; predicting then integrates
@@ -55,10 +62,13 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
 
     def __init__(
         self,
-        *,
+        solver: str = "svd",
         shrinkage: float | str | None = None,
         priors: PriorsLike | None = None,
         n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        *,
         shrink_to: str | None = None,
         unbiased: bool = False,
         missing: str = "use",
@@ -66,6 +76,9 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         self.shrinkage = shrinkage
         self.priors = priors
         self.n_components = n_components
+        self.solver = solver
+        self.store_covariance = store_covariance
+        self.tol = tol
         self.shrink_to = shrink_to
         self.unbiased = unbiased
         self.missing = missing
@@ -88,6 +101,7 @@ class StreamingLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discrimin
         return self
 
     def _settings(self) -> Settings:
+        require_choice("solver", self.solver, ("svd", "lsqr", "eigen"))
         if self.n_components is not None:
             require_count("n_components", self.n_components)
         return super()._settings()
@@ -148,9 +162,14 @@ class StreamingQDA(_Discriminant):
     """Quadratic discriminant analysis, in chunks of any size.
 
     Args:
+        solver: Any of scikit-learn's. It changes nothing.
         shrinkage: From 0 to 1, or "auto", as in scikit-learn. By default it fades in where the rows
             are few.
         priors: One for each class. By default, the class shares.
+        reg_param: From 0 to 1: each covariance becomes (1 − reg_param)·Σ + reg_param·I, in place
+            of the remedies for few rows.
+        store_covariance: It changes nothing: `covariance_` is always there.
+        tol: It changes nothing: rank is judged without units.
         pooling: From 0 to 1: how far each class's covariance moves towards the pooled one.
         shrink_to: "diagonal" or "identity". By default, what scikit-learn would use.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
@@ -163,8 +182,12 @@ class StreamingQDA(_Discriminant):
     def __init__(
         self,
         *,
+        solver: str = "svd",
         shrinkage: float | str | None = None,
         priors: PriorsLike | None = None,
+        reg_param: float | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
         pooling: float | None = None,
         shrink_to: str | None = None,
         unbiased: bool = False,
@@ -172,10 +195,24 @@ class StreamingQDA(_Discriminant):
     ) -> None:
         self.shrinkage = shrinkage
         self.priors = priors
+        self.solver = solver
+        self.reg_param = reg_param
+        self.store_covariance = store_covariance
+        self.tol = tol
         self.pooling = pooling
         self.shrink_to = shrink_to
         self.unbiased = unbiased
         self.missing = missing
+
+    def _settings(self) -> Settings:
+        require_choice("solver", self.solver, ("svd", "eigen"))
+        settings = super()._settings()
+        is_plain = self.reg_param is not None and self.shrinkage is None
+        return replace(settings, shrinkage=0.0) if is_plain else settings
+
+    def _ridge(self) -> Ridge:
+        amount = fraction("reg_param", self.reg_param or 0)
+        return Ridge(scale=1 - amount, added=amount)
 
     @property
     def covariance_(self) -> Floats:
@@ -195,6 +232,7 @@ class StreamingNB(StreamingClassifier):
 
     Args:
         priors: One for each class. By default, the class shares.
+        var_smoothing: This share of the largest variance of any feature is added to every variance.
         pooling: From 0 to 1: how far each class's covariance moves towards the pooled one.
         unbiased: Divide by n − K and n_k − 1, not by n and n_k.
         missing: "use" fits incomplete rows too, and "drop" skips them; predicting then integrates
@@ -207,14 +245,26 @@ class StreamingNB(StreamingClassifier):
         self,
         *,
         priors: PriorsLike | None = None,
+        var_smoothing: float | None = None,
         pooling: float | None = None,
         unbiased: bool = False,
         missing: str = "use",
     ) -> None:
         self.priors = priors
+        self.var_smoothing = var_smoothing
         self.pooling = pooling
         self.unbiased = unbiased
         self.missing = missing
+
+    def _ridge(self) -> Ridge:
+        amount = self.var_smoothing or 0
+        if not (isinstance(amount, Real) and 0 <= amount < np.inf):
+            raise InputError(f"var_smoothing must be a number, at least 0, not {amount!r}.")
+        return Ridge(share_of_largest=float(amount))
+
+    @property
+    def epsilon_(self) -> float:
+        return solution_of(self.model_).family.amounts.ridge
 
     def predict_joint_log_proba(self, X: Matrix) -> Floats:
         """log p(x, class).

@@ -10,6 +10,7 @@ from streamgda.data.vocabulary import Vocabulary
 from streamgda.kernels.arrays import Array, Floats, Mask
 from streamgda.model.classifier import Classifier
 from streamgda.model.decision import narrowed
+from streamgda.model.family import Ridge
 from streamgda.model.model import Model, classifier_of, model_of, solution_of
 from streamgda.model.settings import Settings
 from streamgda.model.solve import solve
@@ -22,6 +23,7 @@ class Learnt:
 
     stats: Stats
     settings: Settings
+    ridge: Ridge
     declared: Array | None  # the classes, if `partial_fit` was given them
     refuses_gaps: bool
 
@@ -41,7 +43,7 @@ class Learnt:
         if self.declared is not None:
             found = labels.encode(self.declared)
             settings = narrowed(settings, Vocabulary.of(found.keys, found.type), totals.classes)
-        return model_of(solve(totals, settings))
+        return model_of(solve(totals, settings, ridge=self.ridge))
 
     @property
     def means(self) -> Floats:

@@ -53,8 +53,12 @@ class MemorySource(Source):
         )
 
     @property
-    def rows(self) -> int:
+    def rows(self) -> int | None:
         return self.batch.rows
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.batch.label is not None
 
     def label_type(self) -> pa.DataType:
         return arrow.value_type(type_of(self.batch.labelled().values))

@@ -1,9 +1,8 @@
 """From whatever a user passes to a `Source`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from types import GeneratorType
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
@@ -13,7 +12,8 @@ from streamgda.data.polars import LazyFrame
 from streamgda.data.roles import GivenRoles, batch_with_roles
 from streamgda.data.types import CsvOptions, Filters, Matrix
 from streamgda.errors import InputError, require_choice
-from streamgda.sources import guards, queries
+from streamgda.sources import guards, npy, queries
+from streamgda.sources.batches import Batches, BatchSource, Items, is_labelled_batch
 from streamgda.sources.csv.format import Csv
 from streamgda.sources.files.copies import COPIES
 from streamgda.sources.files.format import FileFormat
@@ -33,14 +33,46 @@ class Dataset(Protocol):
     def get_fragments(self) -> Iterable[object]: ...
 
 
-SourceLike: TypeAlias = PathLike | Iterable[PathLike] | Matrix | LazyFrame | Dataset
+SourceLike: TypeAlias = (
+    PathLike | Iterable[PathLike] | Matrix | LazyFrame | Dataset | Iterable[object]
+)
 
 _NO_ROLES = GivenRoles()
+_MARKS_OF_DATA = ("__array__", "__arrow_c_stream__", "toarray", "get_fragments", "collect_schema")
+
+
+def _may_be_batches(given: object) -> bool:
+    if isinstance(given, Sequence):  # Otherwise it is of paths, or of rows.
+        return bool(given) and (is_labelled_batch(given[0]) or _is_table(given[0]))
+    is_data = any(hasattr(given, name) for name in _MARKS_OF_DATA)
+    return isinstance(given, Iterable) and not (is_data or isinstance(given, Items | Mapping))
+
+
+def _is_table(given: object) -> bool:
+    return isinstance(given, pa.Table | pa.RecordBatch) or is_frame(given)
+
+
+def settled(given: Any) -> Any:
+    """With an iterable as a list of paths or as `Items`, which takes a look at its first."""
+    if not _may_be_batches(given):
+        return given
+    items = Items(given)
+    if items.first and isinstance(items.first[0], PATH_TYPES):
+        return sorted(items, key=str)  # Those of Path.glob come in no fixed order.
+    return items
+
+
+def _in_memory(given: object, roles: GivenRoles, filters: Filters | None) -> Source:
+    roles = npy.with_vectors(roles)
+    arrays = list(map(npy.load, npy.npy_paths(given)))
+    if len(arrays) > 1:
+        batches = Batches(partial(npy.batches_of, arrays, roles))
+        return BatchSource.of_batches(batches, roles.names(), filters, can_repeat=True)
+    batch = batch_with_roles(arrays[0] if arrays else given, roles)
+    return MemorySource.of(batch, roles.names(), schema_of(given), filters)
 
 
 def _paths_in(given: object) -> Sequence[PathLike] | None:
-    if isinstance(given, GeneratorType | map | set):  # such as Path.glob's, in no fixed order
-        given = sorted(given, key=str)
     if isinstance(given, list | tuple) and not given:
         raise InputError("The source is an empty list. Name at least one file.")
     listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
@@ -58,6 +90,13 @@ def _open(
     def opener(form: FileFormat) -> FileOpener:
         return FileOpener(form, roles.require_names(), filters, find_gaps)
 
+    given = settled(given)
+    if isinstance(given, Items):
+        names = roles.require_names()
+        batches = Batches(partial(given.batches, roles))
+        return BatchSource.of_batches(batches, names, filters, can_repeat=given.can_repeat)
+    if npy.npy_paths(given):
+        return _in_memory(given, roles, filters)
     if paths := _paths_in(given):
         locations = [Location.of(path) for path in paths]
         roots, form, listing = find_files(locations, expect_csv=bool(csv))
@@ -70,10 +109,8 @@ def _open(
     if is_instance(given, "polars", "LazyFrame"):
         guard = queries.guard_for(queries.polars_paths(given))
         return StreamSource.of(LazyFrameStream(given), roles.require_names(), filters, guard)
-    is_table = isinstance(given, pa.Table | pa.RecordBatch) or is_frame(given)
-    if is_table or not hasattr(given, "__arrow_c_stream__"):
-        batch = batch_with_roles(given, roles)
-        return MemorySource.of(batch, roles.names(), schema_of(given), filters)
+    if _is_table(given) or not hasattr(given, "__arrow_c_stream__"):
+        return _in_memory(given, roles, filters)
     names = roles.require_names()
     guard = guards.guard_open_files
     if is_instance(given, "duckdb", "DuckDBPyRelation"):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from streamgda.data import arrow
 from streamgda.data.batch import Batch
 from streamgda.data.columns import ColumnKey, Types, names_in, no_such_column
 from streamgda.data.filters import Filter
-from streamgda.data.numbers import first_width
+from streamgda.data.numbers import declared_width, first_width
 from streamgda.data.regions import EVERYWHERE, Region
 from streamgda.data.roles import Roles
 from streamgda.sources.records import FileRecord
@@ -54,6 +54,9 @@ class Part(Protocol):
         """What has been read of its file once it has been, if a pass can go on from there."""
 
     def read(self, *, threaded: bool) -> Iterable[Batch]: ...
+
+
+Rows = TypeVar("Rows", bound=Part | Batch)
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,10 @@ class Source(ABC):
             raise no_such_column(column, self.types, "The source")
         return arrow.value_type(self.types[column])
 
+    @property
+    def is_labelled(self) -> bool:
+        return self.roles.label is not None
+
     def label_type(self) -> pa.DataType:
         assert self.roles.label is not None
         return self.type_of(self.roles.label)
@@ -150,7 +157,7 @@ class Source(ABC):
 
     def width_of(self, column: ColumnKey) -> int:
         """A vector column's."""
-        declared: int | None = getattr(self.types[column], "list_size", None)
+        declared = declared_width(self.types[column])
         return first_width(self.peek([column]), column) if declared is None else declared
 
     def check_columns(self, rule: Callable[[Types, str], object]) -> None:
@@ -202,9 +209,9 @@ def closed_on_failure(source: Source) -> Iterator[None]:
         raise
 
 
-def grouped(parts: Iterable[Part], rows: int, most: int = 64) -> Iterator[tuple[Part, ...]]:
+def grouped(parts: Iterable[Rows], rows: int, most: int = 64) -> Iterator[tuple[Rows, ...]]:
     """Runs of at most `most` parts, each ending once it has at least half of `rows`."""
-    group: list[Part] = []
+    group: list[Rows] = []
     held = 0
     for part in parts:
         group.append(part)

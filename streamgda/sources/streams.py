@@ -1,10 +1,11 @@
 """Arrow batches that arrive in order, as a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self
+from operator import attrgetter
+from typing import Generic, Self, TypeVar
 
 import pyarrow as pa
 
@@ -19,6 +20,8 @@ from streamgda.data.types import ArrowStream, Filters
 from streamgda.errors import InputError
 from streamgda.sources.memory import HeldRows
 from streamgda.sources.source import Abilities, Guard, Request, Source, Split, grouped
+
+Item = TypeVar("Item")
 
 _MOST_PEEKED_BYTES = 1 << 25
 
@@ -41,14 +44,35 @@ class Stream(ABC):
         pass
 
 
+class Peekable(Generic[Item]):
+    """An iterator whose first items can be looked at, and are then given again."""
+
+    def __init__(self, items: Iterator[Item], bytes_of: Callable[[Item], int]) -> None:
+        self.items = items
+        self._bytes_of = bytes_of
+        self._peeked: list[Item] = []
+        self._bytes = 0
+
+    def peek(self) -> Iterator[Item]:
+        yield from self._peeked
+        while self._bytes < _MOST_PEEKED_BYTES and (item := next(self.items, None)) is not None:
+            self._peeked.append(item)
+            self._bytes += self._bytes_of(item)
+            yield item
+
+    def whole(self) -> Iterator[Item]:
+        """Once."""
+        return chain(self._peeked, self.items)
+
+
 class ExportedStream(Stream):
     """An object with `__arrow_c_stream__`. The stream opened for the schema is the first read."""
 
     def __init__(self, producer: ArrowStream) -> None:
         self._producer = producer
-        self._unread: pa.RecordBatchReader | None = self._open()
-        self._peeked: list[pa.RecordBatch] = []
-        self.schema = self._unread.schema
+        self._first = self._open()
+        self._unread: Peekable[pa.RecordBatch] | None = Peekable(self._first, attrgetter("nbytes"))
+        self.schema = self._first.schema
         self.can_repeat = not hasattr(producer, "__next__")
 
     def _open(self) -> pa.RecordBatchReader:
@@ -57,24 +81,17 @@ class ExportedStream(Stream):
         return pa.RecordBatchReader.from_stream(self._producer)
 
     def read(self, columns: list[str]) -> Iterable[pa.RecordBatch]:
-        batches = chain(self._peeked, self._unread or self._open())
+        batches = self._unread.whole() if self._unread else self._open()
         self._unread = None
-        self._peeked = []
         return (batch.select(columns) for batch in batches)
 
-    def peek(self) -> Iterator[pa.RecordBatch]:
-        yield from self._peeked
-        while self._unread and sum(batch.nbytes for batch in self._peeked) < _MOST_PEEKED_BYTES:
-            batch = next(self._unread, None)
-            if batch is None:
-                return
-            self._peeked.append(batch)
-            yield batch
+    def peek(self) -> Iterable[pa.RecordBatch]:
+        return self._unread.peek() if self._unread else ()
 
     def close(self) -> None:
         # DuckDB runs no other query while a result is open. A user's own reader stays theirs.
         if self._unread is not None and self.can_repeat:
-            self._unread.close()
+            self._first.close()
         self._unread = None
 
 

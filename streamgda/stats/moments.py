@@ -267,6 +267,13 @@ class Moments:
         squares = self.squares(self.groups(slots))
         return np.ascontiguousarray(squares.T).sum(axis=1) / self.weights(slots).sum()
 
+    def overall(self, slots: Indices) -> tuple[Floats, Floats]:
+        """(d,) each: the mean and the variance of some classes' rows together."""
+        shares = self.weights(slots) / self.weights(slots).sum()
+        centre, offsets = self.centred_means(slots)
+        middle = shares @ offsets
+        return centre + middle, self.pooled_variances(slots) + shares @ np.square(offsets - middle)
+
     def pooled_covariance(self, slots: Indices) -> Floats:
         """(d, d), likewise."""
         return self._summed_scatter(self.groups(slots)) / self.weights(slots).sum()

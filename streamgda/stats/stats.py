@@ -10,7 +10,7 @@ import numpy as np
 
 from streamgda.data.columns import as_names
 from streamgda.data.types import ColumnNames, ColumnOrVector, Matrix
-from streamgda.errors import InputError, require_choice, require_type
+from streamgda.errors import InputError, require_choice, require_flag, require_type
 from streamgda.features.feature_map import FeatureMap
 from streamgda.kernels.arrays import Array, Floats, Indices
 from streamgda.stats import stored
@@ -34,11 +34,19 @@ class Stats:
         scatter: "class" serves every model, in O(K·d²) memory. "pooled" serves LDA, in
             O(d² + K·d), and "diagonal" naive Bayes, in O(K·d).
         categorical: Columns of levels, not of numbers. "auto" stands for the text columns.
+        normalize: Scale each row's numbers to unit length, here and in scoring.
     """
 
-    def __init__(self, scatter: str = "class", *, categorical: ColumnNames | None = None) -> None:
+    def __init__(
+        self,
+        scatter: str = "class",
+        *,
+        categorical: ColumnNames | None = None,
+        normalize: bool = False,
+    ) -> None:
         require_choice("scatter", scatter, MODES)
-        undecided = FeatureMap((), categorical=tuple(as_names(categorical)))
+        require_flag("normalize", normalize)
+        undecided = FeatureMap((), tuple(as_names(categorical)), normalizes=bool(normalize))
         self._own(Totals.empty(scatter, undecided))
 
     def _own(self, totals: Totals) -> Self:

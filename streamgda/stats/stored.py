@@ -3,13 +3,14 @@
 A file is checked whole as it is read: a valid checksum shows only that it is as it was written.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from streamgda.calibration.calibration import Calibration
-from streamgda.data.columns import ARRAY, ColumnKey
+from streamgda.data.columns import ARRAY, ColumnKey, names_in
 from streamgda.features.clocks import HANDS
 from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.kernels.arrays import Array
@@ -39,6 +40,8 @@ from streamgda.storage.gda.header import (
 from streamgda.storage.identity import location_digest
 from streamgda.storage.outputs import Output
 from streamgda.storage.paths import Location, PathLike
+
+Value = TypeVar("Value")
 
 _FILLED = "filled."
 
@@ -89,15 +92,19 @@ def write(
     feature_map = totals.feature_map
     tables = totals.categories or map(Categories, feature_map.categorical)
     widths = feature_map.widths
+    epsilons = feature_map.epsilons
     basis = feature_map.basis and stored_basis.to_stored(feature_map.basis, arrays)
     header = {
         "scatter": totals.scatter,
         "inputs": feature_map.names,
         "categorical": [StoredCategories(t.name, t.counts_nulls, t.is_one_hot) for t in tables],
-        "widths": {column: width for column, width in widths.items() if column is not ARRAY},
+        "widths": {name: widths[name] for name in names_in(widths)},
         "array_width": widths.get(ARRAY),
         "spark_vectors": sorted(feature_map.spark_vectors),
         "clocks": dict(feature_map.clocks),
+        "normalize": feature_map.normalizes,
+        "epsilons": {name: epsilons[name] for name in names_in(epsilons)},
+        "array_epsilon": epsilons.get(ARRAY),
         "basis": basis,
         "ledger": stored_ledger.to_stored(totals.ledger),
         "gaps": gaps,
@@ -109,6 +116,13 @@ def write(
     container.write(output, msgspec.to_builtins(header), arrays)
 
 
+def _by_column(by_name: Mapping[str, Value], of_array: Value | None) -> dict[ColumnKey, Value]:
+    values = dict[ColumnKey, Value](by_name.items())
+    if of_array is not None:
+        values[ARRAY] = of_array
+    return values
+
+
 def _feature_map(header: Header, arrays: Unread) -> FeatureMap:
     names = header.inputs
     require(len(set(names)) == len(names), "an input is named twice")
@@ -117,17 +131,16 @@ def _feature_map(header: Header, arrays: Unread) -> FeatureMap:
     in_order = [name for name in names if name in counted]
     require(not names or in_order == categorical, "a categorical column is no input")
     require(header.widths.keys() >= set(header.spark_vectors), "a Spark vector has no width")
-    widths = dict[ColumnKey, int](header.widths.items())
-    if header.array_width is not None:
-        widths[ARRAY] = header.array_width
     is_clock = (header.widths.get(name) == len(HANDS) for name in header.clocks)
     require(all(is_clock), "a column of times has the wrong width")
     return FeatureMap(
         inputs=tuple(map(Input.named, names)),
         categorical=tuple(categorical),
-        widths=widths,
+        widths=_by_column(header.widths, header.array_width),
         spark_vectors=frozenset(header.spark_vectors),
         clocks=header.clocks,
+        normalizes=header.normalize,
+        epsilons=_by_column(header.epsilons, header.array_epsilon),
         basis=stored_basis.from_stored(header, arrays),
     )
 

@@ -4,7 +4,9 @@ import numpy as np
 
 from streamgda.features.basis import FINEST_STEP, LARGEST_KNOT, Basis, Functions
 from streamgda.features.one_hot import Levels
+from streamgda.features.profile import Profile
 from streamgda.kernels.arrays import Array
+from streamgda.kernels.tiles import LARGEST
 from streamgda.stats import stored_calibration, stored_labels
 from streamgda.stats.stored_moments import Unread
 from streamgda.storage.gda.container import require
@@ -19,6 +21,7 @@ def to_stored(basis: Basis, arrays: dict[str, Array]) -> StoredBasis:
     functions = basis.functions
     arrays["basis.metric"] = functions.metric
     arrays["basis.landmarks"] = functions.landmarks
+    arrays["basis.profile"] = np.array(basis.profile)
     for number, levels in enumerate(functions.levels):
         arrays[f"basis.levels.{number}"] = stored_labels.to_ipc(levels.values)
     return StoredBasis(
@@ -65,4 +68,5 @@ def from_stored(header: Header, arrays: Unread) -> Basis | None:
         numbers, levels, tuple(curves), tuple(stored.ramps), metric.copy(), landmarks.copy()
     )
     calibration = stored_calibration.from_stored(stored.calibration, arrays, True, _CALIBRATION)
-    return Basis(functions, stored.penalty, calibration, stored.influence)
+    profile = Profile(*arrays.floats("basis.profile", (3, numbers), most=2 * LARGEST).copy())
+    return Basis(functions, stored.penalty, calibration, stored.influence, profile)

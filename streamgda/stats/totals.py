@@ -128,6 +128,15 @@ class Totals:
         theirs = other.feature_map
         if mine.names and theirs.names and mine.basis != theirs.basis:
             raise InputError(_OTHER_BASIS)
+        if (
+            (mine.names or mine.normalizes)
+            and theirs.names
+            and mine.normalizes != theirs.normalizes
+        ):
+            raise InputError(
+                "Statistics of normalised rows can't be combined with those of plain ones. Gather "
+                "both with the same normalize."
+            )
         if other.scatter != self.scatter:
             self.refuse_if_spent()
             other.refuse_if_spent()
@@ -137,6 +146,8 @@ class Totals:
             )
         if not (mine.names and theirs.names) or mine == theirs:
             return other
+        if mine.stands_for(theirs):
+            return replace(other.copy(), feature_map=mine)
         if unshared := mine.difference(theirs):
             raise InputError(
                 f"The statistics differ in the features {listing(unshared)}. Use select() to cut "

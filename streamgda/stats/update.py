@@ -23,7 +23,8 @@ from streamgda.stats.totals import Totals
 
 def _with_columns_of(source: MemorySource, undecided: Totals) -> Totals:
     """The first rows decide the features."""
-    choice = ColumnChoice(categorical=undecided.feature_map.categorical)
+    wishes = undecided.feature_map
+    choice = ColumnChoice(categorical=wishes.categorical, normalize=wishes.normalizes)
     feature_map, left_out = choose_features(choice, Candidates.of(source))
     return Totals.empty(
         undecided.scatter, feature_map, Ledger(label=source.roles.label, left_out=left_out)

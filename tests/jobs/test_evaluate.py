@@ -123,3 +123,18 @@ def test_the_default_positive_class(fitted, positive):
     result = sg.evaluate(model, X, [positive] * len(X))  # These rows' shares play no part.
     assert result.positive == positive
     assert "(class-share baseline 0.0000)" in repr(result)
+
+
+def test_top_k_accuracy_and_the_expected_calibration_error():
+    X, y = blobs(3000, 5, 12)
+    model, weights = sg.fit(X[:300], y[:300], "qda"), np.linspace(0, 2, 3000)
+    result, proba = sg.evaluate(model, X, y, weights=weights), model.predict_proba(X)
+    for k in range(1, 11):
+        expected = metrics.top_k_accuracy_score(y, proba, k=k, sample_weight=weights)
+        assert_close(result.top_k_accuracy[k], expected)
+    confidence, is_right = proba.max(axis=1), proba.argmax(axis=1) == y
+    gaps = np.bincount((confidence * 10).astype(int), weights * (confidence - is_right))
+    assert_close(result.expected_calibration_error, np.abs(gaps).sum() / weights.sum())
+
+    blank = sg.evaluate(sg.fit(X, y), np.full_like(X, np.nan), y)  # All the classes tie.
+    assert_close([blank.top_k_accuracy[1], blank.top_k_accuracy[3]], [blank.accuracy, 0.25])

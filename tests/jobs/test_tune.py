@@ -183,3 +183,11 @@ def test_a_source_whose_order_changes_is_refused(within_classes):
         sg.tune(Shuffled(), "label", grid=GRID)
     by_site = (sg.tune(source, "label", groups="site", grid=GRID) for source in (Shuffled(), table))
     assert_close(*(tuning.table["log_loss"] for tuning in by_site))
+
+
+def test_the_grid_for_vectors_keeps_to_what_memory_allows():
+    X, y = blobs(1500, 70)
+    assert 0 in sg.tune(X, y, folds=2).table["pooling"].to_pylist()
+    X, y = blobs(900, 400, 300)
+    tuning = sg.tune(X[np.argsort(y)], np.sort(y), folds=3, normalize=True, calibrate=False)
+    assert set(tuning.table["pooling"].to_pylist()) == {1}

@@ -78,6 +78,9 @@ def test_no_kernel_writes_outside_its_memory(calls, width):
         for landmarks in (0, 1, 33):
             model = sg.fit(X, y, "fda", landmarks=landmarks)
             model.predict_proba(np.float32(X)), model.predict(X[::-1]), model.transform(X)
+        for layout in (np.asarray, np.asfortranarray):
+            model = sg.fit(layout(X), y, normalize=True)
+            model.predict(layout(X)), sg.compare(model, layout(X))
         sg.calibrate(sg.fit(X, y), X, y).predict_log_proba(X)
     X, y = blobs(12 * width + 40, width)
     X[::2, ::2] = X[1::5, 1::3] = X[1] = np.nan

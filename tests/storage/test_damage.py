@@ -91,7 +91,7 @@ def assert_refused_or_usable(path, table):
 def test_no_key_may_be_missing_or_unknown(sound, tmp_path):
     (version, header, arrays), _ = sound
     mappings = {"widths", "left_out", "incomplete", "passed_over", "partition", "shares"}
-    mappings |= {"influence"}
+    mappings |= {"influence", "epsilons", "observed"}
     for path in places(header):
         if isinstance(path[-1], int) or mappings & set(path[:-1]):
             continue

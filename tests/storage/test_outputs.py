@@ -197,7 +197,7 @@ def test_saving_never_replaces_the_rows_that_were_fitted(here):
 @pytest.mark.parametrize(
     "line",
     [
-        "export model.gda -o m.onnx",
+        "export model.gda -o m.pmml",
         "export model.gda --format sql -o m.json",
         "report model.gda -o m.pdf",
         "score model.gda data -o m.csv",

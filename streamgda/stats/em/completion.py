@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from msgspec import structs
 
+from streamgda.features.profile import FEWEST_VALUES
 from streamgda.kernels.arrays import Floats, Mask
 from streamgda.stats.em.coverage import Coverage
 from streamgda.stats.em.iteration import Expect, Outcome, iterate
@@ -59,6 +60,7 @@ def nothing_filled(structure: Structure) -> Filling:
         is_shared=structure.is_shared,
         is_diagonal=structure.is_diagonal,
         shares={},
+        observed={},
         ignored=[],
         scarce=[],
         borrowed={},
@@ -75,8 +77,12 @@ def _filling(totals: Totals, coverage: Coverage, structure: Structure) -> Fillin
     features = totals.feature_map.features
     shares = zip(features, coverage.gap_shares.tolist(), strict=True)
     is_unseen_here = ~coverage.is_seen & ~coverage.is_ignored
+    means, variances = coverage.overall
+    values = coverage.rows @ coverage.seen_shares
+    told = np.flatnonzero((coverage.gap_shares > 0) & (values >= FEWEST_VALUES)).tolist()
     return structs.replace(
         nothing_filled(structure),
+        observed={features[j]: (float(means[j]), float(np.sqrt(variances[j]))) for j in told},
         shares={name: share for name, share in shares if share},
         ignored=list(compress(features, coverage.is_ignored)),
         borrowed=_by_name(totals.classes.to_text(), is_unseen_here, features),

@@ -49,7 +49,7 @@ class Coverage:
         return np.maximum(self.seen_shares * self.rows[:, None] - 1, 0).round(6)
 
     @cached_property
-    def _overall(self) -> tuple[Floats, Floats]:
+    def overall(self) -> tuple[Floats, Floats]:
         """Each column's mean and variance, whatever the class."""
         _, seen, pivots, offsets, squares = self.columns.arrays
         means = pivots + offsets
@@ -77,7 +77,7 @@ class Coverage:
         An ignored column's are 0, since they would show its few values.
         """
         means = self.columns.pivots + self.columns.offsets
-        return np.where(self._has_own_mean, means, self._overall[0]) * ~self.is_ignored
+        return np.where(self._has_own_mean, means, self.overall[0]) * ~self.is_ignored
 
     @property
     def means(self) -> Floats:
@@ -90,4 +90,4 @@ class Coverage:
         _, seen, _, _, squares = self.columns.arrays
         if is_shared:
             return ratio(squares.sum(axis=0), seen.sum(axis=0))[None]
-        return np.where(self.is_seen, ratio(squares, seen), self._overall[1] * ~self.is_ignored)
+        return np.where(self.is_seen, ratio(squares, seen), self.overall[1] * ~self.is_ignored)

@@ -39,6 +39,7 @@ class ScanOptions(_Strict, frozen=True):
     filters: Description
     missing: str
     csv: dict[str, str]  # each option's value, as Python writes it
+    normalize: bool
     basis: BasisOptions | None
 
 
@@ -98,6 +99,8 @@ class StoredAmounts(_Strict, frozen=True):
     pooled_shrinkage: Fraction
     borrows_spread: bool
     is_for_few_rows: bool
+    scale: Fraction
+    ridge: Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
 
 class StoredCategories(_Strict, frozen=True):
@@ -112,6 +115,7 @@ class Filling(_Strict, frozen=True):
     is_shared: bool
     is_diagonal: bool
     shares: dict[str, Fraction]  # of the rows' weight that lacks each column, where any does
+    observed: dict[str, tuple[float, float]]  # the mean and deviation of those columns' values
     ignored: list[str]  # columns never or hardly ever seen
     scarce: list[str]  # columns seen too seldom to relate to the others
     borrowed: dict[str, list[str]]  # by class, the columns that it sees too seldom
@@ -178,6 +182,9 @@ class Header(_Strict, frozen=True):
     array_width: Width | None
     spark_vectors: list[str]
     clocks: dict[str, str | None]
+    normalize: bool
+    epsilons: dict[str, Fraction]
+    array_epsilon: Fraction | None
     basis: StoredBasis | None
     ledger: StoredLedger
     gaps: StoredGaps

@@ -91,7 +91,8 @@ def _ledger(old: _Ledger, arrays: Arrays) -> StoredLedger:
     ]
     options = None
     if old.options is not None:
-        options = msgspec.convert({**old.options, "csv": {}, "basis": None}, ScanOptions)
+        added = {"csv": {}, "normalize": False, "basis": None}
+        options = msgspec.convert({**old.options, **added}, ScanOptions)
     return StoredLedger(
         label=old.label,
         left_out=old.left_out,
@@ -123,6 +124,9 @@ def _upgraded(old: _Header, arrays: Arrays) -> Header:
         array_width=array_width,
         spark_vectors=[],
         clocks={},
+        normalize=False,
+        epsilons={},
+        array_epsilon=None,
         basis=None,
         ledger=_ledger(old.ledger, arrays),
         gaps=None,

@@ -2,8 +2,8 @@ import datetime as dt
 import json
 import uuid
 from decimal import Decimal
+from types import SimpleNamespace
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -11,7 +11,9 @@ from scipy.special import log_softmax, softmax
 
 import streamgda as sg
 from streamgda.export import to_json, to_sql
+from tests import oracle
 from tests.helpers import assert_close, blobs, proba_of, table_of
+from tests.runtimes import in_duckdb
 
 LINEAR = [
     {},
@@ -22,13 +24,6 @@ LINEAR = [
     {"calibrate": True, "priors": [0, 1, 3]},
     {"calibrate": True, "kind": "nb", "costs": {0: {1: 9}}},
 ]
-
-
-def in_duckdb(model, data, **options):
-    with duckdb.connect() as database:
-        database.execute("SET arrow_lossless_conversion = true")
-        database.register(options.get("table", "data"), data)
-        return database.sql(to_sql(model, **options)).to_arrow_table()
 
 
 @pytest.fixture
@@ -86,15 +81,13 @@ def test_sql_gives_the_librarys_scores(table, settings, features):
 
 @pytest.mark.parametrize("calibrate", [False, True])
 @pytest.mark.parametrize("kind", ["lda", "nb"])
-def test_sql_gives_null_for_an_incomplete_row(rows, kind, calibrate):
-    table = table_of(rows[0][:4, :4], rows[1][:4], x4=[None, np.nan, np.inf, 1.0])
-    found = in_duckdb(sg.fit(*rows, kind, calibrate=calibrate), table)
-    assert [[value is None for value in row.values()] for row in found.to_pylist()] == [
-        [True] * 4,
-        [True] * 4,
-        [True] * 4,
-        [False] * 4,
-    ]
+def test_sql_gives_null_for_a_row_that_it_cannot_score(rows, kind, calibrate):
+    table = table_of(rows[0][:4, :4], rows[1][:4], x4=[None, np.nan, np.inf, 1e17])
+    model = sg.fit(*rows, kind, calibrate=calibrate)
+    found = in_duckdb(model, table)
+    expected = [[is_null] * 4 for is_null in (kind == "lda", kind == "lda", True, False)]
+    assert [[value is None for value in row.values()] for row in found.to_pylist()] == expected
+    assert found["prediction"][3].as_py() == model.predict(table[3:])[0]
 
 
 def test_sql_copes_with_many_features_and_a_far_class():
@@ -169,3 +162,30 @@ def test_sql_knows_null_as_a_level_and_never_guesses_an_unseen_one(rows, kind):
     new = table_of(X[:1, :2], y[:1], side=["aside"])
     expected = model.predict_proba(new) if kind == "nb" else np.full((1, 3), np.nan)
     assert_close(proba_of(in_duckdb(model, new)), expected, 1e-9)
+
+
+@pytest.mark.parametrize("landmarks", [0, 20])
+def test_json_holds_all_that_the_formula_of_fda_needs(landmarks):
+    X, y = blobs()
+    X[::9, 1] = np.nan
+    table = table_of(X[:, :4], y, side=np.where(X[:, 4] > 0, "up", "down"))
+    model = sg.fit(table, "label", "fda", landmarks=landmarks, priors=[1, 2, 3])
+    p = json.loads(to_json(model))
+    x = np.column_stack([X[:, :4], np.equal.outer(table["side"], p["one_hot"]["side"])])
+    h = np.column_stack(
+        [oracle.curve(SimpleNamespace(**c), x[:, c["column"]]) for c in p["curves"]]
+    )
+    ramps = [np.interp(h[:, r["curve"]], [r["low"], r["high"]], [0, 1]) for r in p["ramps"]]
+    bumps = [1 / (1 + np.square(h @ p["metric"] - point).sum(axis=1)) for point in p["landmarks"]]
+    a = (np.column_stack(ramps + bumps) - p["origin"]) @ np.transpose(p["slopes"])
+    c = p["calibration"]
+    read = {"fitted": c["shares"] + a @ p["to_fitted"]}
+    read["log_posterior"] = log_softmax(np.log(c["shares"]) + a + p["constants"], axis=1)
+    scores = c["constants"] + read["fitted"] @ np.transpose(c["mix"])
+    for t in c["terms"]:
+        scores += (
+            t["weight"]
+            * np.log1p(t["bend"] * read[t["score"]].clip(t["low"], t["high"]))
+            / t["bend"]
+        )
+    assert_close(softmax(scores, axis=1), model.predict_proba(table))

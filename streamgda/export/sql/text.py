@@ -1,6 +1,6 @@
 """Names, numbers and labels as DuckDB's SQL spells them. Users' text stays text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -31,7 +31,7 @@ def number(value: float) -> str:
 def _time(key: Label, kind: pa.DataType) -> str:
     text = to_text(key)
     if isinstance(key, np.generic) and getattr(kind, "unit", "") == "ns" and key.view("i8") % 1000:
-        raise InputError(f"SQL times end at microseconds, unlike '{text}'. Export JSON instead.")
+        raise InputError(f"SQL times end at microseconds, unlike '{text}'. Export ONNX or JSON.")
     if isinstance(key, np.timedelta64):
         return f"to_microseconds({key // np.timedelta64(1, 'us')})"
     if pa.types.is_timestamp(kind):
@@ -48,7 +48,7 @@ def literal(key: Label, kind: pa.DataType) -> str:
         return f"from_hex('{key.hex()}')"
     if isinstance(key, Decimal):
         if not 0 <= kind.scale <= kind.precision <= 38:
-            raise InputError(f"SQL has no type for {key} as {kind}. Export JSON instead.")
+            raise InputError(f"SQL has no type for {key} as {kind}. Export ONNX or JSON.")
         return f"CAST('{key:f}' AS DECIMAL({kind.precision}, {kind.scale}))"
     if pa.types.is_temporal(kind):
         return _time(key, kind)
@@ -66,3 +66,32 @@ def total(terms: Sequence[str]) -> str:
 
 def select_list(columns: Mapping[str, str]) -> str:
     return ",\n    ".join(f"{expression} AS {alias}" for alias, expression in columns.items())
+
+
+def weighted_sum(terms: Sequence[str], weights: Iterable[float], constant: float = 0.0) -> str:
+    products = (f"{term} * {number(w)}" for term, w in zip(terms, weights, strict=True) if w)
+    return total([number(constant), *products])
+
+
+def clipped(value: str, low: float, high: float) -> str:
+    """GREATEST and LEAST would turn NULL into a bound."""
+    least = number(low)
+    most = number(high)
+    ends = f"WHEN {value} < {least} THEN {least} WHEN {value} > {most} THEN {most}"
+    return f"CASE {ends} ELSE {value} END"
+
+
+class Query:
+    """Nested queries, each of which adds columns to those of the last."""
+
+    def __init__(self, table: str, columns: Mapping[str, str]) -> None:
+        self.text = f"SELECT {select_list(columns)}\n  FROM {table} AS t"
+
+    def add(self, columns: Mapping[str, str]) -> list[str]:
+        """Returns their names."""
+        if columns:
+            self.text = f"SELECT *, {select_list(columns)}\n  FROM ({self.text})"
+        return list(columns)
+
+    def add_numbered(self, letter: str, expressions: Iterable[str]) -> list[str]:
+        return self.add({f"{letter}{i}": own for i, own in enumerate(expressions)})
