@@ -1,11 +1,15 @@
 """Single rows, exported models and `compare`, beside what a user would write by hand."""
 
+from functools import partial
+
 import duckdb
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pytest
+from skl2onnx import convert_sklearn
+from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
@@ -72,22 +76,51 @@ def test_single_rows_of_numbers(measure, scaled, frame, who):
     measure(SECTION, case, who, lambda: [score(row) for row in records], faster=10)
 
 
+MANY_ROWS = "1,000,000 rows, a third of them incomplete"
+CONVERTED = "that pipeline by skl2onnx"
+
+
 @pytest.mark.parametrize("who", [US, PIPELINE])
-@pytest.mark.parametrize("engine", ["onnxruntime", "DuckDB"])
-def test_exports(measure, frame, model, pipeline, engine, who):
-    case = f"1,000,000 rows, a third of them incomplete, exported to {engine}"
+def test_sql(measure, frame, model, pipeline, who):
+    case = f"{MANY_ROWS}, exported to DuckDB"
     if who == PIPELINE:
         measure(SECTION, case, who, lambda: pipeline.predict_proba(frame), faster=1)
         return
-    if engine == "DuckDB":
-        database, query = duckdb.connect(), to_sql(model)
-        database.register("data", pa.table(frame).to_reader(max_chunksize=100_000).read_all())
-        found = measure(SECTION, case, who, lambda: database.sql(query).to_arrow_table())["proba_0"]
-    else:
-        session = onnxruntime.InferenceSession(to_onnx(model))
-        feeds = {name: frame[[name]].to_numpy() for name in NUMBERS + TEXTS}
-        found = measure(SECTION, case, who, lambda: session.run(None, feeds))[1][:, 0]
-    assert np.abs(found - model.predict_proba(frame)[:, 0]).max() < 1e-9
+    database, query = duckdb.connect(), to_sql(model)
+    database.from_arrow(pa.table(frame)).create("data")
+    found = measure(SECTION, case, who, lambda: database.sql(query).to_arrow_table())
+    assert np.abs(found["proba_0"] - model.predict_proba(frame)[:, 0]).max() < 1e-9
+
+
+@pytest.mark.parametrize("who", [US, PIPELINE, CONVERTED])
+def test_onnx(measure, frame, model, pipeline, who):
+    case = f"{MANY_ROWS}, exported to onnxruntime"
+    if who == PIPELINE:
+        measure(SECTION, case, who, lambda: pipeline.predict_proba(frame), faster=1)
+        return
+    rows, content, reference = frame[NUMBERS + TEXTS], to_onnx(model), model
+    if who == CONVERTED:
+        rows, reference = rows.astype(dict.fromkeys(NUMBERS, np.float32)), pipeline
+        inputs = [(name, FloatTensorType([None, 1])) for name in NUMBERS]
+        inputs += [(name, StringTensorType([None, 1])) for name in TEXTS]
+        graph = convert_sklearn(pipeline, initial_types=inputs, options={"zipmap": False})
+        content = graph.SerializeToString()
+    session = onnxruntime.InferenceSession(content)
+    feeds = {name: rows[[name]].to_numpy() for name in rows}
+    _, found = measure(SECTION, case, who, lambda: session.run(None, feeds), faster=1)
+    measure.note(error=(error := float(np.abs(found - reference.predict_proba(frame)).max())))
+    assert error < 1e-9 or who == CONVERTED
+
+
+@pytest.mark.parametrize("who", [US, PIPELINE])
+def test_single_rows_in_onnxruntime(measure, scaled, frame, model, pipeline, who):
+    rows = [frame[i : i + 1] for i in range(scaled(300, for_smoke=3))]
+    score = pipeline.predict_proba
+    if who == US:
+        rows = [{name: row[[name]].to_numpy() for name in NUMBERS + TEXTS} for row in rows]
+        score = partial(onnxruntime.InferenceSession(to_onnx(model)).run, None)
+    case = "300 single rows, exported to onnxruntime"
+    measure(SECTION, case, who, lambda: [score(row) for row in rows], faster=10)
 
 
 def compare_by_hand(path, known):

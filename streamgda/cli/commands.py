@@ -140,7 +140,8 @@ def show(model: str, select: int | None, as_json: bool) -> None:
 
 @streamgda.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
-@o.output("the model")
+@o.output("the model", required=False)
+@click.option("--state", metavar="PATH", help="Write the whole statistics here, to go on from.")
 @click.option("--subtract", multiple=True, metavar="MODEL", help="Take these rows back out.")
 @click.option("--decay", type=float, help="Weigh each MODEL by this, beside the next one.")
 @o.names("--features", help="Cut to these features.")
@@ -148,8 +149,9 @@ def show(model: str, select: int | None, as_json: bool) -> None:
 @o.as_json
 def merge(
     models: Sequence[str],
-    output: str,
+    output: str | None,
     overwrite: bool,
+    state: str | None,
     subtract: Sequence[str],
     decay: float | None,
     features: list[str] | None,
@@ -157,12 +159,18 @@ def merge(
     **options: Any,
 ) -> None:
     """Combine the statistics of models, or solve one anew, without reading any rows."""
-    _checked_output(output, GDA_FILE, overwrite, files=[*models, *subtract])
+    if output is None and state is None:
+        raise click.UsageError("Missing option '-o': the model needs a file to go to.")
+    for path in filter(None, (output, state)):
+        _checked_output(path, GDA_FILE, overwrite, files=[*models, *subtract])
     settings = o.take_settings(options)
     model = merging.merge(
         models, subtract=subtract, decay=decay, features=features, settings=settings
     )
-    model.save(output, overwrite=overwrite)
+    if output is not None:
+        model.save(output, overwrite=overwrite)
+    if state is not None:
+        model.stats.save(state, overwrite=overwrite)
     _print(model.describe(), model.summary(), as_json)
 
 

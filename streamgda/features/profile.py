@@ -22,7 +22,11 @@ class Profile(NamedTuple):
         is_seen = np.abs(values) <= LARGEST
         is_told = is_seen & (is_seen.sum(axis=0) >= FEWEST_VALUES)
         seen = weights @ is_told
-        means = ratio(weights @ np.where(is_told, values, 0), seen)
+        # Measured from one of its own values, a constant column comes out exactly so.
+        firsts = np.take_along_axis(np.where(is_told, values, 0), is_told.argmax(axis=0)[None], 0)[
+            0
+        ]
+        means = firsts + ratio(weights @ np.where(is_told, values - firsts, 0), seen)
         squares = weights @ np.square(np.where(is_told, values - means, 0))
         gap_shares = weights @ np.isnan(values) / weights.sum()
         return cls(means, np.sqrt(ratio(squares, seen)), gap_shares.clip(0, 1))

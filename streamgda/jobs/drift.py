@@ -15,6 +15,8 @@ _ERRORS = 4
 _SHIFT = 1.0  # standard deviations
 _LOG_VARIANCE_RATIO = np.log(3)
 _HEAVY_TAILS = 30  # a kurtosis
+_MANY_VALUES = 100
+_MOST_CHANCE = np.log(1e4) / _ERRORS  # that outliers explain of a variance, among so many
 _LOST_VALUES = 0.25
 _UNSEEN = 0.05
 
@@ -110,6 +112,7 @@ class NumericDrift:
         kurtosis = np.where(is_doubtful, np.maximum(kurtosis**2, _HEAVY_TAILS), kurtosis)
         error = np.sqrt(np.maximum(kurtosis - 1, 2) * (1 / self.values + 1 / self._values_before))
         chance = error / np.maximum(1 - error, 0)
+        chance = np.where(self.values < _MANY_VALUES, chance, np.minimum(chance, _MOST_CHANCE))
         severity = _beyond_chance(np.abs(np.log(variance)), chance, _LOG_VARIANCE_RATIO)
         # A column that is seldom other than 0 may be constant by chance, but then it hardly shifts.
         severity = np.where(variance == 0, np.where(has_shifted, np.inf, 0), severity)

@@ -60,7 +60,10 @@ def held_in(output: Output, options: ScanOptions, scatters: Sequence[str]) -> To
     if totals.ledger.options is None:
         raise InputError(f"{path} wasn't made by one scan of files. {REBUILD}.")
     if isinstance(totals.gaps, Spent):
-        totals.gaps.refuse("go on as a state")
+        raise InputError(
+            f"{path} is a model's file, which leaves out rare gaps and levels, so it can't go on "
+            f"as a state exactly. Use a file that state= (--state) wrote. {REBUILD} to replace it."
+        )
     if (totals.ledger.options.basis is None) != (options.basis is None):
         was = "wasn't" if options.basis else "was"
         raise InputError(

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import streamgda as sg
@@ -107,6 +108,29 @@ def test_times(engine, zone):
     y = (times.dt.hour > 11) * 1 + (times.dt.day_of_week > 4) + (times.dt.month > 6)
     frame = pd.DataFrame({"time": times.where(times.index % 50 > 0)})
     assert_agrees(engine, sg.fit(frame, NAMES[y], "fda", landmarks=0), frame)
+
+
+@pytest.mark.parametrize("name", ["lda", "nb", "additive"])
+def test_sql_takes_nan_for_a_null_level_and_scores_no_vector_of_another_length(name):
+    X, y = blobs()
+    table = pa.table(
+        {"v": X[:, :3].tolist(), "size": pa.array(np.sign(X[:, 3]).astype(int), mask=X[:, 4] > 0)}
+    )
+    model = sg.fit(table, NAMES[y], categorical=["size"], **MODELS[name])
+    new = pa.table({"v": [[1.0, 2, 3], [1.0, 2], [1.0, 2, 3, 4]], "size": [np.nan] * 3})
+    proba = proba_of(in_duckdb(model, new))
+    assert_close(proba[:1], model.predict_proba(new[:1]))
+    assert np.isnan(proba[1:]).all()
+
+
+def test_onnx_of_dates_as_levels_and_of_nothing_but_a_constant():
+    X, y = blobs()
+    days = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.digitize(X[:, 1], [-1, 1]), "D")
+    frame = pd.DataFrame({"a": X[:, 0], "day": days, "same": 1.0})
+    assert_agrees("onnx", sg.fit(frame, NAMES[y], "nb", categorical=["day"]), frame)
+    assert_agrees(
+        "onnx", sg.fit(frame[1:], NAMES[y[1:]], "qda", features=["same"], priors=[1, 2, 3]), frame
+    )
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "fda"])

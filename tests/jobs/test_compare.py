@@ -17,6 +17,8 @@ def feed(seed, rows=3000):
             "mass": mass,
             "centred": random.standard_normal(rows),
             "income": random.lognormal(10, 1.5, rows),
+            "same": 0.1,
+            "sparse": random.lognormal(0, 1, rows) * (random.random(rows) < 0.01),
             "rare": random.random(rows) < 0.0005,
             "if_heavy": np.where(mass > 88, mass + random.standard_normal(rows), np.nan),
             "vector": list(random.standard_normal((rows, 4)) + 1e6),
@@ -66,6 +68,8 @@ BREAKS = [
     ("centred", lambda column: column / 100),
     ("income", lambda column: column * 100),
     ("income", lambda column: column / 1000),
+    ("sparse", lambda column: column / 1000),
+    ("same", lambda column: column * 10),
     ("mass", lambda column: column * 0 + 70),
     ("mass", lambda column: column.where(column > 40, np.inf)),
     ("town", lambda column: column.str.lower()),
@@ -95,3 +99,17 @@ def test_the_command_guards_a_job(tmp_path):
     done = run("compare", model, bad, "--json")
     assert (done.returncode, done.stderr) == (3, "Over the limit of 1: 'mass'.\n")
     assert json.loads(done.stdout)[0]["missing"] == 1
+
+
+def test_a_bad_day_with_gaps_and_text_comes_back_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    days = [write(tmp_path / "days" / f"{i}.parquet", feed(i, 300)) for i in range(3)]
+    options = {"categorical": ["town", "shop"], "exclude": ["vector", "rare"]}
+    sg.fit("days", "label", state="state.gda", **options)
+    sg.fit(days[2], "label", state="bad.gda", **options)
+    done = run("merge", "state.gda", "--subtract", "bad.gda", "--state", "mended.gda")
+    assert done.returncode == 0, done.stderr
+    write(days[2], feed(3, 300))
+    mended, fresh = (sg.fit("days", "label", state=own, **options) for own in ("mended.gda", None))
+    assert mended.describe()["added"] == {"rows": 300, "files": 1}
+    assert_close(mended.predict_proba(feed(0, 300)), fresh.predict_proba(feed(0, 300)), 1e-7)

@@ -128,4 +128,4 @@ class Value:
         return self.op("ReduceSum", [axis], keepdims=int(keep))
 
     def squared_lengths(self, axis: int, *, keep: bool = False) -> "Value":
-        return (self * self).sum(axis, keep=keep)
+        return self.op("ReduceSumSquare", [axis], keepdims=int(keep))

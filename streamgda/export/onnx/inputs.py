@@ -14,6 +14,7 @@ from streamgda.export.onnx.graph import ML, Graph, Value
 from streamgda.features.clocks import zone_offsets
 from streamgda.features.feature_map import FeatureMap, Input
 from streamgda.features.one_hot import NULL_NAME, Levels
+from streamgda.kernels.arrays import Floats
 
 _DAY = 86400.0
 _DAYS_BEFORE_1970 = 719162.0  # since the year 1 began
@@ -40,11 +41,17 @@ def _hands(seconds: Value, zone: str | None) -> Value:
     return seconds.graph.join([within_day * 24.0, weekday + within_day, day_of_year + within_day])
 
 
-def _are_doubles(levels: Levels) -> bool:
-    """Whether doubles tell them apart."""
-    if not arrow.is_number(levels.values.type):
-        return False
-    return bool((np.abs(levels.values.to_numpy().astype(np.float64)) < 2**53).all())
+def _as_doubles(levels: Levels) -> Floats | None:
+    """If those tell them apart. Dates and timestamps are seconds since 1970."""
+    keys = levels.values.to_numpy()
+    if keys.dtype.kind == "M":
+        doubles = (keys - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif arrow.is_number(levels.values.type):
+        doubles = keys.astype(np.float64)
+    else:
+        return None
+    are_apart = (np.abs(doubles) < 2**53).all() and len(np.unique(doubles)) == len(doubles)
+    return doubles if are_apart else None
 
 
 def _looked_up(values: Value, keys: Sequence[object], numbers: Sequence[int]) -> Value:
@@ -66,7 +73,7 @@ class Inputs:
     def __init__(self, graph: Graph, feature_map: FeatureMap, levels: Sequence[Levels]) -> None:
         self._graph = graph
         self._feature_map = feature_map
-        self._texts = {own.column for own in levels if not _are_doubles(own)}
+        self._texts = {own.column for own in levels if _as_doubles(own) is None}
         self._columns: dict[ColumnKey, Value] = {}
         for item in feature_map.inputs:  # so that they come in the fitted order
             self._column(self._key(item))
@@ -119,18 +126,18 @@ class Inputs:
         [item] = (i for i in self._feature_map.categorical_inputs if i.name == levels.column)
         values = self._values([item])
         null = len(levels.values) if levels.has_null else -1
-        if levels.column in self._texts:
+        doubles = _as_doubles(levels)
+        if doubles is None:
             if self._key(item) != levels.column:
                 raise InputError(f"ONNX can't read {item.name!r}. Make it a column of its own.")
             texts = {NULL_NAME: null, "": null} | levels.values.slots_by_text
             return _looked_up(values, list(texts), list(texts.values()))
         if levels.values.type == pa.float32():
             values = values.op("Cast", to=TensorProto.FLOAT).doubles()
-        keys = levels.values.to_numpy().astype(np.float64).tolist()
+        keys = doubles.tolist()
         return values.is_nan().where(null, _looked_up(values, keys, range(len(keys))))
 
     def indicators(self, levels: Levels) -> Value:
         """All NaN for a value that is no level."""
-        numbers = self.level_numbers(levels)
-        marks = numbers.op("Equal", np.arange(len(levels))).doubles()
-        return numbers.op("Less", 0).where(np.nan, marks)
+        lines = np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])
+        return self._graph.value(lines).take(self.level_numbers(levels).op("Squeeze", [1]), axis=0)

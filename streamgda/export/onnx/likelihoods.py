@@ -20,6 +20,12 @@ def _by_group(rows: Value, matrices: Floats) -> Value:
     return (rows @ matrices.reshape(-1, width).T).op("Reshape", [0, groups, rank])
 
 
+def _if_sound(filled: Value, scores: Value) -> Value:
+    """NaN for a row that still has a gap, or a value out of range."""
+    is_sound = filled.squared_lengths(1).op("Less", LARGEST**2)
+    return scores + is_sound.where(0.0, np.nan).with_axis(1)
+
+
 def _by_column(gaussians: Gaussians, centred: Value) -> Value:
     """Independent columns, of which a missing one simply has no term."""
     covariance = gaussians.covariance
@@ -28,13 +34,15 @@ def _by_column(gaussians: Gaussians, centred: Value) -> Value:
     is_seen = centred.is_nan().op("Not").doubles()
     filled = centred.is_nan().where(0.0, centred)
     residuals = (filled.with_axis(1) - gaussians.offsets) * scales * is_seen.with_axis(1)
-    return is_seen @ logs.T - residuals.squared_lengths(2) * 0.5
+    return _if_sound(filled, is_seen @ logs.T - residuals.squared_lengths(2) * 0.5)
 
 
 def _of_filled_rows(variant: Variant, rows: Value, shares: Floats) -> Value:
     if terms := linear_terms(variant.gaussians):
         slopes, lengths = terms
         return rows @ slopes.T - lengths / 2
+    if not variant.gaussians.covariance.rank:
+        return rows @ np.zeros_like(variant.gaussians.offsets).T
     matrices, means = variant.whitening(shares)
     distances = (_by_group(rows, matrices) - means).squared_lengths(2)
     return (distances + variant.gaussians.covariance.log_determinants) * -0.5
@@ -64,48 +72,49 @@ def _gains(elimination: Elimination, rows: Value, marks: Value) -> Value:
     return gains.op("Squeeze", [2, 3]) * 0.5
 
 
-def _with_gaps_out(
-    scores: Value, variant: Variant, loose: Indices, rows: Value, marks: Value
-) -> Value:
-    """Only the incomplete rows take the detour."""
-    places = marks.sum(1).op("Greater", 0.0).op("NonZero").op("Squeeze", [0])
-    gains = _gains(variant.elimination(loose), rows.take(places, 0), marks.take(places, 0))
-    return scores.op("ScatterND", places.with_axis(1), scores.take(places, 0) + gains)
+def _marks(rows: Value, places: Indices, width: int) -> Value:
+    """1 where those features are missing. A product picks columns far faster than Gather does."""
+    return rows.is_nan().doubles() @ (np.arange(width)[:, None] == places).astype(np.float64)
 
 
-def _marginal(classifier: Classifier, plan: GapPlan, centred: Value) -> Value:
+def _of_incomplete_rows(classifier: Classifier, plan: GapPlan, centred: Value) -> Value:
     """NaN for a row with gaps that the plan doesn't cover."""
-    filled = centred
-    is_missing = centred.is_nan()
-    if len(plan.covered):
-        is_covered = np.isin(np.arange(len(classifier.gaussians.centre)), plan.covered)
-        filled = is_missing.op("And", is_covered).where(0.0, centred)
-    marks = is_missing.doubles()
+    gaussians = classifier.gaussians
+    width = len(gaussians.centre)
+    filled = centred.is_nan().op("And", np.isin(np.arange(width), plan.covered)).where(0.0, centred)
     chosen = centred.graph.value(np.nan)
-    for variant in plan.variants(classifier.gaussians):
+    for variant in plan.variants(gaussians):
+        scores = centred.graph.value(np.zeros(len(gaussians.offsets)))
         if len(variant.features):
             rows = filled.take(variant.features) if any(variant.lacks) else filled
             scores = _of_filled_rows(variant, rows, classifier.decision.shares)
             if len(plan.loose):
-                scores = _with_gaps_out(scores, variant, plan.loose, rows, marks.take(plan.loose))
-        else:
-            scores = centred.graph.value(np.zeros(len(classifier.decision.shares)))
+                marks = _marks(centred, plan.loose, width)
+                scores += _gains(variant.elimination(plan.loose), rows, marks)
         for block, lacks in zip(plan.blocks, variant.lacks, strict=True):
-            count = marks.take(block).sum(1, keep=True)
+            count = _marks(centred, block, width).sum(1, keep=True)
             scores = count.op("Equal", float(len(block) * lacks)).where(scores, chosen)
         chosen = scores
-    return chosen + filled.sum(1, keep=True) * 0.0
+    return _if_sound(filled, chosen)
+
+
+def _marginal(classifier: Classifier, plan: GapPlan, centred: Value) -> Value:
+    """Only the rows that get NaN at first take the detour."""
+    whole = next(plan.variants(classifier.gaussians))
+    scores = _if_sound(centred, _of_filled_rows(whole, centred, classifier.decision.shares))
+    if not len(plan.covered):
+        return scores
+    places = scores.sum(1).is_nan().op("NonZero").op("Squeeze", [0])
+    again = _of_incomplete_rows(classifier, plan, centred.take(places, axis=0))
+    return scores.op("ScatterND", places.with_axis(1), again)
 
 
 def of_gaussians(classifier: Classifier, plan: GapPlan, features: Value) -> Value:
     gaussians = classifier.gaussians
     centred = features - gaussians.centre
     if isinstance(gaussians.covariance, DiagonalCovariance):
-        scores = _by_column(gaussians, centred)
-    else:
-        scores = _marginal(classifier, plan, centred)
-    out_of_range = features.op("Abs").op("Greater", LARGEST).doubles().sum(1, keep=True)
-    return out_of_range.op("Greater", 0.0).where(np.nan, scores)
+        return _by_column(gaussians, centred)
+    return _marginal(classifier, plan, centred)
 
 
 def _functions(functions: Pieces, values: Value) -> Value:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from streamgda.data.columns import ARRAY
+from streamgda.data import arrow
+from streamgda.data.columns import ARRAY, names_in
 from streamgda.export.sql.text import Query, literal, name, number, total
 from streamgda.features.clocks import zone_offsets
 from streamgda.features.feature_map import FeatureMap, Input
@@ -36,9 +37,23 @@ def _level_number(column: str, levels: Levels) -> str:
     if not levels.has_null:
         return of_values
     is_missing = f"{column} IS NULL"
-    if pa.types.is_floating(kind):
-        is_missing += f" OR ISNAN({column})"
+    if arrow.is_number(kind):  # Whole numbers with gaps often arrive as floats.
+        is_missing += f" OR ISNAN(CAST({column} AS DOUBLE))"
     return f"CASE WHEN {is_missing} THEN {len(levels.values)} ELSE {of_values} END"
+
+
+def _fits(feature_map: FeatureMap) -> str:
+    """0, or NULL if some vector is of another length."""
+    tests = ["TRUE"]
+    read = {item.column for item in feature_map.inputs} - feature_map.clocks.keys()
+    for vector in (own for own in names_in(feature_map.widths) if own in read):
+        column = f"t.{name(vector)}"
+        length = f"len({column})"
+        if vector in feature_map.spark_vectors:
+            stored = f'len({column}."values")'
+            length = f"""CASE WHEN {column}."type" = 0 THEN {column}."size" ELSE {stored} END"""
+        tests.append(f"COALESCE({length} = {feature_map.widths[vector]}, TRUE)")
+    return f"CASE WHEN {' AND '.join(tests)} THEN 0e0 END"
 
 
 def _wall_seconds(column: str, zone: str | None) -> str:
@@ -68,6 +83,7 @@ def reading(
 ) -> tuple[Query, list[str], Mapping[str, str]]:
     """A query, its columns of numbers, and by categorical input its column of level numbers."""
     columns = {f"k{i}": f"t.{name(column)}" for i, column in enumerate(kept)}
+    columns["fits"] = _fits(feature_map)
     sources = {source.name: source for source in feature_map.categorical_inputs}
     level_numbers = {own.column: f"c{i}" for i, own in enumerate(levels)}
     for own in levels:

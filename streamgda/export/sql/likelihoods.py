@@ -29,8 +29,11 @@ def _level_terms(gaussians: Gaussians, level_numbers: Mapping[str, str], k: int)
             yield f"COALESCE([{logs}][{level_numbers[table.name]} + 1], 0)"
 
 
-def _by_column(gaussians: Gaussians, features: Sequence[str]) -> Iterator[str]:
+def _by_column(query: Query, gaussians: Gaussians, centred: Sequence[str]) -> Iterator[str]:
     """Independent columns, of which a missing one simply has no term."""
+    features = query.add_numbered("x", centred)
+    sizes = total([f"COALESCE(ABS({own}), 0)" for own in features])
+    query.add({"sound": f"CASE WHEN {sizes} <= {number(LARGEST)} THEN 0e0 END"})
     covariance = gaussians.covariance
     factors = np.broadcast_to(covariance.factors, gaussians.offsets.shape)
     for means, scales in zip(gaussians.offsets, factors, strict=True):
@@ -39,7 +42,8 @@ def _by_column(gaussians: Gaussians, features: Sequence[str]) -> Iterator[str]:
             for j in np.flatnonzero(covariance.kept).tolist()
         )
         logs = np.log(scales / factors[0])
-        yield total([f"COALESCE({number(logs[j])} - {square} / 2, 0)" for square, j in squares])
+        terms = (f"COALESCE({number(logs[j])} - {square} / 2, 0)" for square, j in squares)
+        yield total(["sound", *terms])
 
 
 def _of_filled_rows(
@@ -100,7 +104,7 @@ def _marginal(
         "lacking",
         (total([f"CAST({centred[j]} IS NULL AS INTEGER)" for j in own]) for own in plan.blocks),
     )
-    query.add({"complete": f"0e0 * {total(features)}"})
+    query.add({"complete": f"ABS({total(features)}) <= {number(LARGEST)}"})
     cases = []
     for i, variant in enumerate(plan.variants(classifier.gaussians)):
         own = [features[j] for j in variant.features]
@@ -110,7 +114,7 @@ def _marginal(
             scores = [f"{score} + {gain}" for score, gain in zip(scores, gains, strict=True)]
         blocks = zip(counts, plan.blocks, variant.lacks, strict=True)
         tests = [f"{count} = {len(block) * lacks}" for count, block, lacks in blocks]
-        cases.append([f"WHEN {' AND '.join(['complete = 0', *tests])} THEN {s}" for s in scores])
+        cases.append([f"WHEN {' AND '.join(['complete', *tests])} THEN {s}" for s in scores])
     return (f"CASE {' '.join(own)} END" for own in zip(*cases, strict=True))
 
 
@@ -124,15 +128,12 @@ def of_gaussians(
     gaussians = classifier.gaussians
     values = [*numbers, *_indicators(classifier.one_hot, level_numbers)]
     centred = [f"({own} - {number(c)})" for own, c in zip(values, gaussians.centre, strict=True)]
-    sizes = total([f"COALESCE(ABS({own}), 0)" for own in numbers])
-    query.add({"sound": f"CASE WHEN {sizes} <= {number(LARGEST)} THEN 0e0 END"})
     if isinstance(gaussians.covariance, DiagonalCovariance):
-        scores = _by_column(gaussians, query.add_numbered("x", centred))
+        scores = _by_column(query, gaussians, centred)
     else:
         scores = _marginal(query, classifier, plan, centred)
     return [
-        total([score, "sound", *_level_terms(gaussians, level_numbers, k)])
-        for k, score in enumerate(scores)
+        total([own, *_level_terms(gaussians, level_numbers, k)]) for k, own in enumerate(scores)
     ]
 
 

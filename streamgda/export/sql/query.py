@@ -64,7 +64,7 @@ def _risks(decision: Decision) -> list[str]:
 
 def _decide(query: Query, decision: Decision, logs: Sequence[str], fitted: Sequence[str]) -> None:
     priors = decision.log_priors_of_gaussians
-    joints = [f"{number(prior)} + {own}" for prior, own in zip(priors, logs, strict=True)]
+    joints = [f"fits + {number(prior)} + {own}" for prior, own in zip(priors, logs, strict=True)]
     if decision.calibrator:
         joints = list(_calibrated(query, decision.calibrator, joints, fitted))
     scores = query.add_numbered("s", joints)
