@@ -40,6 +40,7 @@ def least_seconds(job, kind, rows, width, classes):
 def test_arrays(measure, scaled, shape, job, kind, target, who):
     case = f"{job} {kind.upper()}, {shape[0]:,} × {shape[1]} × {shape[2]}"
     rows, width, classes = shape
+    width = scaled(width, for_smoke=min(width, 129))
     plenty = 5 * width * (classes if kind == "qda" else 1)  # Fewer rows would be regularised.
     shape = (max(scaled(rows), plenty), width, classes)
     X, y = data.gaussians(*shape)

@@ -21,16 +21,25 @@ def examples(page, language):
     return [code for skipped, kind, code in blocks if kind == language and not skipped]
 
 
+SETUP = examples(ROOT / "docs" / "getting-started.md", "python")[0]
+
+
+@pytest.fixture(scope="module")
+def manuals_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    run_python(SETUP, cwd=folder)
+    return folder
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
 )
-def test_examples_run(page, tmp_path, request):
-    setup = examples(ROOT / "docs" / "getting-started.md", "python")[0]
+def test_examples_run(page, manuals_data, tmp_path, request):
+    shutil.copytree(manuals_data, tmp_path, dirs_exist_ok=True)
     if page.stem == "pokemon":
         shutil.copy(request.getfixturevalue("outside") / "pokemon.csv", tmp_path)
     script = tmp_path / "example.py"
-    script.write_text("\n".join(code for code in examples(page, "python") if code != setup))
-    run_python(setup, cwd=tmp_path)
+    script.write_text("\n".join(code for code in examples(page, "python") if code != SETUP))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     commands = "".join(examples(page, "sh")) + "python example.py"
     options = {"cwd": tmp_path, "env": {**os.environ, "PATH": path}, "capture_output": True}

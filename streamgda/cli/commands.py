@@ -1,6 +1,5 @@
 """The subcommands. Each is a thin layer over the function of the same name."""
 
-import json
 import math
 import sys
 from collections.abc import Sequence
@@ -12,53 +11,22 @@ import streamgda as sg
 from streamgda import demo as demonstration
 from streamgda import text
 from streamgda.cli import options as o
+from streamgda.cli.export import export
+from streamgda.cli.results import checked_output, print_result
 from streamgda.data.columns import no_such_column
 from streamgda.errors import listing
-from streamgda.export.parameters import JSON_FILE, to_json
-from streamgda.export.sql.query import SQL_FILE, coverage_of_sql, to_sql
 from streamgda.jobs import merge as merging
 from streamgda.jobs.held_out import METRICS
 from streamgda.jobs.scored import remarks
 from streamgda.jobs.scorer import OUTPUTS
 from streamgda.model import stored
 from streamgda.model.model import solution_of
-from streamgda.sources.opening import guard_files
 from streamgda.storage.gda.container import GDA_FILE
-from streamgda.storage.outputs import Output, OutputKind
+from streamgda.storage.outputs import Output
 from streamgda.storage.paths import Location
 from streamgda.storage.scores import SCORES
-from streamgda.text import Json
 
 _DRIFTED = 3  # an exit code apart from those of failures
-
-
-def _finite(value: Json) -> Json:
-    """JSON has no infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _print(facts: Json, readable: str, as_json: bool) -> None:
-    click.echo(json.dumps(_finite(facts), indent=2) if as_json else readable)
-
-
-def _checked_output(
-    path: str,
-    kind: OutputKind,
-    overwrite: bool,
-    *,
-    files: Sequence[str] = (),
-    sources: Sequence[str] = (),
-) -> Output:
-    """Refuse a bad destination before the work."""
-    output = Output(Location.of(path), kind, overwrite)
-    output.check_spares(map(Location.of, [*files, *o.option_files()]))
-    guard_files(sources, output)
-    output.check()
-    return output
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -94,7 +62,7 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
     if output is None and options["state"] is None:
         raise click.UsageError("Missing option '-o': the model needs a file to go to.")
     if output is not None:
-        _checked_output(output, GDA_FILE, options["overwrite"], sources=sources)
+        checked_output(output, GDA_FILE, options["overwrite"], sources=sources)
     settings = o.take_settings(options)
     model = sg.fit(sources, **settings, **o.job_options(options))
     if output is not None:
@@ -103,7 +71,7 @@ def fit(sources: Sequence[str], output: str | None, as_json: bool, **options: An
         stored.write(
             output, solution_of(model), overwrite=options["overwrite"], keep_paths=is_state
         )
-    _print(model.describe(), model.summary(), as_json)
+    print_result(model.describe(), model.summary(), as_json)
 
 
 @streamgda.command()
@@ -121,7 +89,7 @@ def score(model: str, sources: Sequence[str], output: str, as_json: bool, **opti
     Output(location, SCORES).check_spares([Location.of(model)])
     scored = sg.score(sg.Model.load(model), sources, output, **o.job_options(options))
     lines = [text.printable(f"Scored {scored:,} rows to {location}"), *remarks(scored)]
-    _print({**scored.describe(), "output": str(location)}, "\n".join(lines), as_json)
+    print_result({**scored.describe(), "output": str(location)}, "\n".join(lines), as_json)
 
 
 @streamgda.command()
@@ -132,10 +100,12 @@ def show(model: str, select: int | None, as_json: bool) -> None:
     """Describe a model."""
     if select is None:
         loaded = sg.Model.load(model)
-        _print(loaded.describe(), loaded.summary(), as_json)
+        print_result(loaded.describe(), loaded.summary(), as_json)
     else:
         steps = sg.select_features(sg.Stats.load(model), select)
-        _print(steps.to_pylist(), text.arrow_table(steps, ["df_between", "df_within"]), as_json)
+        print_result(
+            steps.to_pylist(), text.arrow_table(steps, ["df_between", "df_within"]), as_json
+        )
 
 
 @streamgda.command()
@@ -162,7 +132,7 @@ def merge(
     if output is None and state is None:
         raise click.UsageError("Missing option '-o': the model needs a file to go to.")
     for path in filter(None, (output, state)):
-        _checked_output(path, GDA_FILE, overwrite, files=[*models, *subtract])
+        checked_output(path, GDA_FILE, overwrite, files=[*models, *subtract])
     settings = o.take_settings(options)
     model = merging.merge(
         models, subtract=subtract, decay=decay, features=features, settings=settings
@@ -171,7 +141,7 @@ def merge(
         model.save(output, overwrite=overwrite)
     if state is not None:
         model.stats.save(state, overwrite=overwrite)
-    _print(model.describe(), model.summary(), as_json)
+    print_result(model.describe(), model.summary(), as_json)
 
 
 @streamgda.command()
@@ -187,10 +157,10 @@ def calibrate(
     model: str, sources: Sequence[str], output: str, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
     """Fit a model's probabilities to rows that it hasn't seen."""
-    _checked_output(output, GDA_FILE, overwrite, files=[model], sources=sources)
+    checked_output(output, GDA_FILE, overwrite, files=[model], sources=sources)
     calibrated = sg.calibrate(sg.Model.load(model), sources, **o.job_options(options))
     calibrated.save(output, overwrite=overwrite)
-    _print(calibrated.describe(), calibrated.summary(), as_json)
+    print_result(calibrated.describe(), calibrated.summary(), as_json)
 
 
 _positive = click.option(
@@ -209,7 +179,7 @@ _positive = click.option(
 def evaluate(model: str, sources: Sequence[str], as_json: bool, **options: Any) -> None:
     """Measure a model on labelled rows."""
     result = sg.evaluate(sg.Model.load(model), sources, **o.job_options(options))
-    _print(result.describe(), repr(result), as_json)
+    print_result(result.describe(), repr(result), as_json)
 
 
 @streamgda.command()
@@ -242,7 +212,7 @@ def compare(
         if name not in severities:
             raise no_such_column(name, severities, "The model")
     over = [name for name, own in severities.items() if own > limit and name not in (ignore or ())]
-    _print(table.to_pylist(), text.arrow_table(table), as_json)
+    print_result(table.to_pylist(), text.arrow_table(table), as_json)
     if over:
         click.echo(text.printable(f"Over the limit of {limit:g}: {listing(over)}."), err=True)
         sys.exit(_DRIFTED)
@@ -267,11 +237,11 @@ def tune(
 ) -> None:
     """Cross-validate a grid of models in two passes."""
     if output is not None:
-        _checked_output(output, GDA_FILE, overwrite, sources=sources)
+        checked_output(output, GDA_FILE, overwrite, sources=sources)
     result = sg.tune(sources, **o.job_options(options))
     if output is not None:
         result.best.save(output, overwrite=overwrite)
-    _print(result.describe(), repr(result), as_json)
+    print_result(result.describe(), repr(result), as_json)
 
 
 @streamgda.command()
@@ -290,64 +260,14 @@ def report(
     with o.needing("plot"):
         from streamgda.report.page import PAGE, to_html  # noqa: PLC0415
 
-    page = _checked_output(output, PAGE, overwrite, files=[model], sources=sources)
+    page = checked_output(output, PAGE, overwrite, files=[model], sources=sources)
     loaded = sg.Model.load(model)
     evaluation = sg.evaluate(loaded, sources, **o.job_options(options)) if sources else None
     page.write_text(to_html(loaded, evaluation))
     click.echo(text.printable(f"Wrote {page.location}"))
 
 
-def _export_onnx(model: str, output: str | None, overwrite: bool, keep: list[str] | None) -> None:
-    if output is None or keep:
-        raise click.UsageError("ONNX needs a file to go to, named by '-o', and takes no --keep.")
-    with o.needing("onnx"):
-        from streamgda.export.onnx.model import ONNX_FILE, gap_plan, serialised  # noqa: PLC0415
-
-    file = _checked_output(output, ONNX_FILE, overwrite, files=[model])
-    solution = stored.read(model)
-    content = serialised(solution)
-    with file.open() as stream:
-        stream.write(content)
-    click.echo(gap_plan(solution).sentence("NaN"))
-
-
-@streamgda.command()
-@o.model_file
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["json", "sql", "onnx"]),
-    help="By default, by -o's suffix.",
-)
-@o.output("it, not to standard output,", required=False)
-@click.option("--table", default="data", show_default=True, help="What the SQL reads.")
-@o.keep
-def export(
-    model: str,
-    form: str | None,
-    output: str | None,
-    overwrite: bool,
-    table: str,
-    keep: list[str] | None,
-) -> None:
-    """Write a model as JSON parameters, a SQL query or an ONNX graph."""
-    form = form or next((f for f in ("sql", "onnx") if (output or "").lower().endswith(f)), "json")
-    if form == "onnx":
-        _export_onnx(model, output, overwrite, keep)
-        return
-    as_sql = form == "sql"
-    kind = SQL_FILE if as_sql else JSON_FILE
-    file = None if output is None else _checked_output(output, kind, overwrite, files=[model])
-    loaded = sg.Model.load(model)
-    exported = to_sql(loaded, table, keep) if as_sql else to_json(loaded)
-    if file:
-        file.write_text(exported + "\n")
-    elif sys.stdout.isatty():
-        click.echo("\n".join(map(text.printable, exported.split("\n"))))
-    else:
-        click.echo(exported, color=True)  # Or click would strip escapes from names.
-    if as_sql:
-        click.echo(coverage_of_sql(loaded), err=file is None)
+streamgda.add_command(export)
 
 
 @streamgda.command()
@@ -359,4 +279,4 @@ def demo(rows: int, as_json: bool) -> None:
         rows, (lambda line: None) if as_json else click.echo, sys.stderr.isatty()
     )
     if as_json:
-        _print(figures, "", as_json)
+        print_result(figures, "", as_json)

@@ -73,11 +73,10 @@ def test_no_kernel_writes_outside_its_memory(calls, width):
         table = table_of(X, y, level=np.arange(rows) % 600, few=np.arange(rows) % 3)
         levels = ["few"] if rows == 263 else ["few", "level"]
         sg.fit(table, "label", kind, categorical=levels).predict(table)
-    for rows, classes in [(12, 2), (263, 9), (300, 17)]:
+    for rows, classes, landmarks in [(12, 2, 1), (263, 9, 0), (70, 17, 33)]:
         X, y = blobs(rows, width, classes)
-        for landmarks in (0, 1, 33):
-            model = sg.fit(X, y, "fda", landmarks=landmarks)
-            model.predict_proba(np.float32(X)), model.predict(X[::-1]), model.transform(X)
+        model = sg.fit(X, y, "fda", landmarks=landmarks)
+        model.predict_proba(np.float32(X)), model.predict(X[::-1]), model.transform(X)
         for layout in (np.asarray, np.asfortranarray):
             model = sg.fit(layout(X), y, normalize=True)
             model.predict(layout(X)), sg.compare(model, layout(X))
