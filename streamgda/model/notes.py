@@ -212,6 +212,13 @@ def _singular_notes(solution: Solution) -> Iterator[str]:
     found = solution.singularities
     filling = solution.completed.filling
     told = set(filling.ignored if filling else ())
+    is_dead = solution.family.estimates.least_units > 0
+    if dead := _columns(solution, is_dead):
+        yield (
+            "Too small to register beside the other elements, so taken as constant: "
+            f"{listing(dead, 50)}. If they have units of their own, give them as separate columns."
+        )
+    told.update(dead)
     if constant := [name for name in _columns(solution, found.constant) if name not in told]:
         yield f"Constant, so ignored: {listing(constant, 50)}."
     if found.redundant:

@@ -109,7 +109,7 @@ def test_separate_columns_keep_their_units_unless_they_are_normalised():
     expected = sg.fit(X / X.std(axis=0, dtype=float), y).predict(X / X.std(axis=0, dtype=float))
     for table in (frame, X.astype(float)):
         assert (sg.fit(table, y).predict(table) == expected).all()
-    assert "Constant, so ignored: 'c3', 'c7'" in sg.fit(frame, y, normalize=True).summary()
+    assert "taken as constant: 'c3', 'c7'" in sg.fit(frame, y, normalize=True).summary()
 
 
 @pytest.mark.parametrize("kind", KINDS)
