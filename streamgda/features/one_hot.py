@@ -47,17 +47,18 @@ class Levels:
         return self.values.find(self.values.matched(own_keys, keys.type, f"Column {self.column!r}"))
 
     @property
-    def _null_number(self) -> int:
+    def null_number(self) -> int:
+        """A null's level, or -1 if it has none."""
         return len(self.values) if self.has_null else -1
 
     def numbers_of_rows(self, column: Encoded) -> Codes:
         """Each row's level, or -1 if it is none of these."""
-        by_code = np.append(self._slots(column), self._null_number)
+        by_code = np.append(self._slots(column), self.null_number)
         return by_code.astype(np.int32)[column.codes]
 
     def numbers_of(self, other: "Levels") -> Indices:
         """Likewise, for each of another's levels."""
-        return np.append(self._slots(other.values), self._null_number)[: len(other)]
+        return np.append(self._slots(other.values), self.null_number)[: len(other)]
 
 
 def level_numbers(one_hot: Sequence[Levels], columns: Mapping[str, Encoded]) -> list[Codes]:

@@ -81,7 +81,7 @@ def _as_floats(values: list[Any]) -> Floats:
 def _number_of(value: object, levels: Levels) -> int:
     """Among the levels, or -1. A KeyError says that only a full match of types can tell."""
     if value is None:
-        return len(levels.values) if levels.has_null else -1
+        return levels.null_number
     if type(value) is str and levels.values.type == pa.string():
         return levels.values.slots.get(value, -1)
     return levels.values.slots[value]  # type: ignore[index]

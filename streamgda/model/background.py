@@ -1,7 +1,7 @@
 """One Gaussian of all the rows, beside which a distance from the nearest class says more.
 
 Most of a wide row's distance lies in directions that tell no class from another. This has the same
-distance in those, so the difference leaves them out (Ren and others, 2021).
+distance in those, so the difference leaves them out.
 """
 
 from dataclasses import replace

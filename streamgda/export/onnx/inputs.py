@@ -68,7 +68,7 @@ def _looked_up(values: Value, keys: Sequence[object], numbers: Sequence[int]) ->
 
 
 class Inputs:
-    """Each is declared when it is first read."""
+    """Each column is declared once, in the fitted order."""
 
     def __init__(self, graph: Graph, feature_map: FeatureMap, levels: Sequence[Levels]) -> None:
         self._graph = graph
@@ -125,7 +125,7 @@ class Inputs:
         """(rows, 1), with -1 for a value that is no level."""
         [item] = (i for i in self._feature_map.categorical_inputs if i.name == levels.column)
         values = self._values([item])
-        null = len(levels.values) if levels.has_null else -1
+        null = levels.null_number
         doubles = _as_doubles(levels)
         if doubles is None:
             if self._key(item) != levels.column:

@@ -22,6 +22,7 @@ from streamgda.export.sql.text import (
 from streamgda.model.classifier import Classifier
 from streamgda.model.covariance import DiagonalCovariance
 from streamgda.model.decision import Decision
+from streamgda.model.effects import is_additive
 from streamgda.model.flexible import FlexibleClassifier
 from streamgda.model.model import Model, solution_of
 from streamgda.storage.outputs import OutputKind, opens_with
@@ -86,7 +87,7 @@ def _outputs(decision: Decision) -> dict[str, str]:
 def _require_sql_can_say(classifier: Classifier, kept: Sequence[str]) -> None:
     gaussians = classifier.gaussians
     is_simple = gaussians.is_shared or isinstance(gaussians.covariance, DiagonalCovariance)
-    has_bumps = isinstance(classifier, FlexibleClassifier) and len(classifier.functions.landmarks)
+    has_bumps = isinstance(classifier, FlexibleClassifier) and not is_additive(classifier)
     if has_bumps or not is_simple:
         raise InputError(
             "SQL export is for LDA and naive Bayes, and for fda with landmarks=0. Export this "
